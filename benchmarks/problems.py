@@ -1,0 +1,60 @@
+"""The benchmark's problems. All are generated, apart from public models read from a folder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+import riskmdp as rm
+
+
+@dataclass
+class Arrays:
+    """A model in state-action rows, which every solver can take. An absorbing state stands for the end."""
+
+    transitions: sparse.csr_matrix
+    rewards: np.ndarray
+    state: np.ndarray
+    action: np.ndarray
+    discount: float
+    start: int
+
+    @classmethod
+    def of(cls, mdp):
+        outcomes, process, size = mdp.outcomes, mdp.process, len(mdp.state_labels)
+        graph = process.graph
+        state, action = outcomes.state[graph.first_outcome[:-1]], mdp.row_action
+        ends = bool(outcomes.terminal.any())
+        columns = np.where(outcomes.terminal, size, outcomes.next_state)
+        rows = sparse.csr_matrix((graph.probability, columns, graph.first_outcome), (len(state), size + ends), copy=True)
+        rewards = graph.mean_reward
+        if ends:
+            rows = sparse.vstack([rows, sparse.csr_matrix(([1.0], ([0], [size])))], format="csr")
+            rewards, state, action = np.append(rewards, 0), np.append(state, size), np.append(action, 0)
+        rows.sum_duplicates()
+        return cls(rows, rewards, state, action, mdp.discount, int(process.start[0]))
+
+
+def pit_grid(side, discount=0.99, seed=0):
+    """0.85 as intended, -1 a step, 2% terminal pits at -100, and the goal in the corner across from the start."""
+    cells = np.where(np.random.default_rng(seed).random((side, side)) < 0.02, "P", ".")
+    cells[0, 0], cells[-1, -1] = "S", "G"
+    legend = {
+        ".": -1,
+        "S": rm.worlds.Cell(-1, start=True),
+        "P": rm.worlds.Cell(-100, terminal=True),
+        "G": rm.worlds.Cell(0, terminal=True),
+    }
+    picture = "\n".join(map("".join, cells))
+    return rm.worlds.grid(picture, legend, rm.worlds.compass(0.85), discount=discount)
+
+
+def garnet(states=100_000, actions=8, successors=10, discount=0.99, seed=0):
+    """Random successors with random chances, and rewards in [0, 1]."""
+    random = np.random.default_rng(seed)
+    pairs = states * actions
+    chances = random.dirichlet(np.ones(successors), pairs).ravel()
+    columns = random.integers(states, size=pairs * successors)
+    rows = sparse.csr_matrix((chances, columns, np.arange(pairs + 1) * successors), (pairs, states))
+    state, action = np.divmod(np.arange(pairs), actions)
+    return rm.MDP.from_arrays(rows, random.random(pairs), s_indices=state, a_indices=action, discount=discount)

@@ -1,0 +1,1 @@
+"""Risk measures, one to a file."""

@@ -1,0 +1,1 @@
+"""Models: outcomes as arrays, their labels, and the checks on the way in."""

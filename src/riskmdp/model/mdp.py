@@ -1,0 +1,219 @@
+"""The model that users hold."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskmdp.errors import InputError, TooLarge, count, number
+from riskmdp.model import ragged
+from riskmdp.model.arrays import outcomes_from_arrays
+from riskmdp.model.chances import chances
+from riskmdp.model.geometry import Geometry
+from riskmdp.model.labels import Labels
+from riskmdp.model.outcomes import Outcomes, check_numbers, in_rows
+from riskmdp.model.process import Graph, Process
+from riskmdp.model.table import outcomes_from_table
+
+LONGEST_HORIZON = 1_000_000
+
+
+class MDP:
+    """A finite Markov decision process, held as a list of outcomes.
+
+    Make one with `riskmdp.read`, `MDP.from_table`, `MDP.from_arrays` or `riskmdp.worlds`. They share
+    these settings:
+
+    - `discount`: from 0 to 1. It defaults to 1 with a horizon, and is required without one.
+    - `horizon`: the number of steps in an episode.
+    - `start`: a state, or `{state: probability}`. The default is the table's first state.
+    - `terminal`: states that end the episode on entry and are worth 0.
+    """
+
+    def __init__(
+        self,
+        outcomes: Outcomes,
+        *,
+        discount: float | None = None,
+        horizon: int | None = None,
+        start: Any = None,
+        terminal: Any = None,
+        geometry: Geometry | None = None,
+    ) -> None:
+        self.discount, self.horizon = _timing(discount, horizon, outcomes)
+        self.state_labels, self.action_labels = outcomes.states, outcomes.actions
+        self.geometry = geometry
+        self.pays = next(iter(outcomes.signals))
+        self.sign = -1.0 if self.pays == "cost" else 1.0
+        self.start_assumed = start is None
+
+        size = len(outcomes.states)
+        self.is_terminal = _marked(outcomes.states, terminal)
+        starts, weights = _start(outcomes.states, start, default=int(outcomes.state[0]))
+        if self.is_terminal.any():
+            outcomes = outcomes.take(np.flatnonzero(~self.is_terminal[outcomes.state]))
+            if not len(outcomes.state):
+                raise InputError("Every state is terminal. Leave at least one out of terminal=.")
+        check_numbers(outcomes)
+        outcomes = in_rows(outcomes)
+        self.outcomes = replace(outcomes, terminal=outcomes.terminal | self.is_terminal[outcomes.next_state])
+
+        node = outcomes.step.astype(np.int64) * size + outcomes.state
+        row_starts = ragged.run_starts(node, outcomes.action)
+        layers = 1 if outcomes.first_step is None else self.horizon or 1
+        first_row = ragged.offsets(np.bincount(node[row_starts], minlength=layers * size))
+        self._check_links(np.diff(first_row).reshape(layers, size) > 0, starts)
+        self.row_action = outcomes.action[row_starts].astype(np.int64)
+        graph = Graph.of(
+            first_row,
+            np.append(row_starts, len(node)),
+            np.where(self.outcomes.terminal | self._idle()[outcomes.next_state], size, outcomes.next_state),
+            outcomes.probability,
+            self.sign * outcomes.signals[self.pays],
+        )
+        self.process = Process(graph, size, self.discount, self.horizon, starts, weights)
+
+    @classmethod
+    def from_table(cls, table: Any, *, columns: Mapping[str, str] | None = None, **settings: Any) -> "MDP":
+        """A model from a DataFrame, or anything that makes one, with a row per outcome.
+
+        The columns are `state, action, next_state, probability`, and `reward` or `cost`; optionally
+        `terminal`, `step` and further signals. `columns` maps these names to the table's own.
+        """
+        return cls(outcomes_from_table(table, columns), **settings)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        transitions: Any,
+        rewards: Any = None,
+        *,
+        costs: Any = None,
+        layout: str | None = None,
+        s_indices: Any = None,
+        a_indices: Any = None,
+        **settings: Any,
+    ) -> "MDP":
+        """A model from dense or sparse arrays. States and actions are numbered from 0.
+
+        - `layout="quantecon"`: transitions are (state, action, next state); or (pair, next state), with
+          each pair's state and action in `s_indices` and `a_indices`.
+        - `layout="mdptoolbox"`: transitions are (action, state, next state), or a list of matrices.
+
+        The layout is needed only where the shapes fit both. Rewards are by state, by (state, action), by
+        pair, or shaped like the transitions. A reward of -inf for a state and action removes the action.
+        """
+        if (rewards is None) == (costs is None):
+            raise InputError("Give either rewards or costs.")
+        pays, paid = ("reward", rewards) if costs is None else ("cost", costs)
+        return cls(outcomes_from_arrays(transitions, paid, pays, layout, s_indices, a_indices), **settings)
+
+    @property
+    def states(self) -> list[Hashable]:
+        return list(self.state_labels.values)
+
+    @property
+    def start(self) -> dict[Hashable, float]:
+        labels, process = self.state_labels.values, self.process
+        return {labels[s]: float(p) for s, p in zip(process.start, process.start_probability, strict=True)}
+
+    @property
+    def signals(self) -> list[str]:
+        """The names of the signals beside the reward or cost."""
+        return list(self.outcomes.signals)[1:]
+
+    def actions(self, state: Hashable, step: int = 0) -> list[Hashable]:
+        """The actions open in a state, at a step counted from 0."""
+        code = self.state_labels.code(state)
+        first_row = self.process.at(int(number("step", step, 0, (self.horizon or np.inf) - 1))).first_row
+        return [self.action_labels.values[a] for a in self.row_action[first_row[code] : first_row[code + 1]]]
+
+    def to_table(self) -> pd.DataFrame:
+        """A row per outcome, as `from_table` takes it."""
+        outcomes, states = self.outcomes, self.state_labels.index.to_flat_index()
+        return pd.DataFrame(
+            {
+                **({} if outcomes.first_step is None else {"step": outcomes.step + outcomes.first_step}),
+                "state": states[outcomes.state],
+                "action": self.action_labels.index[outcomes.action],
+                "next_state": states[outcomes.next_state],
+                "probability": outcomes.probability,
+                **outcomes.signals,
+                "terminal": outcomes.terminal,
+            }
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"MDP({len(self.state_labels):,} states, {len(self.action_labels):,} actions, "
+            f"{len(self.outcomes.state):,} outcomes, discount={self.discount:g}, horizon={self.horizon})"
+        )
+
+    def _idle(self) -> np.ndarray:
+        """States that can never be left and pay nothing; entering one is as good as ending."""
+        outcomes = self.outcomes
+        lively = outcomes.next_state != outcomes.state
+        for values in outcomes.signals.values():
+            lively |= values != 0
+        idle = np.ones(len(self.state_labels), bool)
+        idle[outcomes.state[lively]] = False
+        return idle
+
+    def _check_links(self, has_rows: np.ndarray, starts: np.ndarray) -> None:
+        outcomes, labels = self.outcomes, self.state_labels.values
+        for state in starts[~has_rows[0, starts] & ~self.is_terminal[starts]]:
+            raise InputError(f"The start {labels[state]!r} has no rows to begin with. Choose another start.")
+        if outcomes.first_step is None:
+            dangling = ~has_rows[0, outcomes.next_state]
+        else:
+            after_the_last = np.ones(has_rows.shape[1], bool)
+            dangling = ~np.vstack([has_rows[1:], after_the_last])[outcomes.step, outcomes.next_state]
+        for outcome in np.flatnonzero(dangling & ~outcomes.terminal)[:1]:
+            label = labels[outcomes.next_state[outcome]]
+            when = "" if outcomes.first_step is None else " at the next step"
+            raise InputError(
+                f"The next state {label!r} of {outcomes.choice(int(outcome))} has no rows{when}. Check its "
+                f"spelling. If the episode ends there, name it in terminal=[...] (--terminal on the command "
+                f"line), or flag the outcome in a 'terminal' column."
+            )
+
+
+def checked_model(mdp: Any) -> MDP:
+    if not isinstance(mdp, MDP):
+        raise InputError(f"The model must be an MDP, not a {type(mdp).__name__}. Use read or MDP.from_table.")
+    return mdp
+
+
+def _timing(discount: float | None, horizon: int | None, outcomes: Outcomes) -> tuple[float, int | None]:
+    if horizon is not None and (horizon := count("horizon", horizon)) > LONGEST_HORIZON:
+        raise TooLarge(f"The horizon may be at most {LONGEST_HORIZON:,}. Use a discount and no horizon.")
+    if outcomes.first_step is not None and horizon != (steps := int(outcomes.step.max()) + 1):
+        raise InputError(
+            f"The 'step' column runs from {outcomes.first_step} to {outcomes.first_step + steps - 1}, so "
+            f"the horizon must be {steps}, not {horizon}. Give horizon={steps}, or change the table."
+        )
+    if discount is None and horizon is None:
+        raise InputError("Give a discount (such as 0.9) or a horizon (a number of steps); neither is guessed.")
+    discount = 1.0 if discount is None else number("discount", discount, 0, 1)
+    if discount == 1 and horizon is None:
+        raise InputError("A discount of 1 needs a horizon. Give one, or a discount below 1.")
+    return discount, horizon
+
+
+def _marked(states: Labels, terminal: Any) -> np.ndarray:
+    marked = np.zeros(len(states), bool)
+    if terminal is not None:
+        single = np.isscalar(terminal) or (isinstance(terminal, tuple) and states.get(terminal) >= 0)
+        marked[[states.code(label, "terminal state") for label in ([terminal] if single else terminal)]] = True
+    return marked
+
+
+def _start(states: Labels, start: Any, default: int) -> tuple[np.ndarray, np.ndarray]:
+    if not isinstance(start, Mapping | pd.Series):
+        return np.array([default if start is None else states.code(start, "start state")]), np.ones(1)
+    codes = np.array([states.code(label, "start state") for label, _ in start.items()], np.int64)
+    weights = chances([chance for _, chance in start.items()], "The start probabilities")
+    weights, codes = ragged.pooled(weights[weights > 0], codes[weights > 0])
+    return codes, weights

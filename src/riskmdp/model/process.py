@@ -1,0 +1,126 @@
+"""A model as the planners see it: no labels, and always rewards to maximise."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from riskmdp.model import ragged
+
+
+class Graph(NamedTuple):
+    """Nodes own rows, one per action, and rows own outcomes.
+
+    A successor equal to the number of states is the end of the episode, so an array of values has one
+    more entry than there are states, and that entry is 0.
+    """
+
+    first_row: np.ndarray
+    first_outcome: np.ndarray
+    successor: np.ndarray
+    probability: np.ndarray
+    reward: np.ndarray
+    mean_reward: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        first_row: np.ndarray,
+        first_outcome: np.ndarray,
+        successor: np.ndarray,
+        probability: np.ndarray,
+        reward: np.ndarray,
+    ) -> "Graph":
+        # Fixed, writable types, so that each kernel is compiled once.
+        arrays = zip(
+            (first_row, first_outcome, successor, probability, reward),
+            (np.int64, np.int64, np.uint32, np.float64, np.float64),
+            strict=True,
+        )
+        mean_reward = np.add.reduceat(probability * reward, first_outcome[:-1]).astype(np.float64)
+        return cls._make([*(np.require(array, kind, "CW") for array, kind in arrays), mean_reward])
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A graph with its discount, horizon and start.
+
+    The graph has one layer of `size` nodes, or one layer per step: node = layer * size + state.
+    A node with no rows is worth 0.
+    """
+
+    graph: Graph
+    size: int
+    discount: float
+    horizon: int | None
+    start: np.ndarray
+    start_probability: np.ndarray
+
+    @property
+    def layers(self) -> int:
+        return (len(self.graph.first_row) - 1) // self.size
+
+    @property
+    def outcomes_per_step(self) -> int:
+        return len(self.graph.reward) // self.layers
+
+    @property
+    def duration(self) -> float:
+        """An upper bound on the sum of the discounts over an episode."""
+        forever = 1 / (1 - self.discount) if self.discount < 1 else np.inf
+        return min(forever, self.horizon or np.inf)
+
+    def at(self, step: int) -> Graph:
+        """The layer in force at a step, with nodes numbered as states."""
+        if self.layers == 1:
+            return self.graph
+        begin = step * self.size
+        return self.graph._replace(first_row=self.graph.first_row[begin : begin + self.size + 1])
+
+    @cached_property
+    def longest_row(self) -> int:
+        return int(np.diff(self.graph.first_outcome).max(initial=1))
+
+    @cached_property
+    def reward_size(self) -> np.ndarray:
+        """Each row's expected absolute reward, which its rounding errors scale with."""
+        graph = self.graph
+        return np.add.reduceat(graph.probability * np.abs(graph.reward), graph.first_outcome[:-1])
+
+    @cached_property
+    def typical_reward(self) -> float:
+        """The median size of the rewards that are not 0; a few huge penalties do not move it."""
+        paid = self.graph.reward[self.graph.reward != 0]
+        sizes = np.abs(paid[:: 1 + len(paid) // 10_007])
+        return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 0.0
+
+    @cached_property
+    def return_range(self) -> tuple[float, float]:
+        """Bounds on the return from any state at any step."""
+        reward = self.graph.reward
+        recurring = reward[self.graph.successor < self.size]
+        low, high = recurring.min(initial=0) * self.duration, recurring.max(initial=0) * self.duration
+        return float(low + reward.min(initial=0)), float(high + reward.max(initial=0))
+
+    def keeping(self, rows: np.ndarray) -> "Process":
+        """The process with only these rows, given in rising order."""
+        graph = self.graph
+        _, outcomes = ragged.members(graph.first_outcome, rows)
+        kept = Graph.of(
+            np.searchsorted(rows, graph.first_row),
+            ragged.offsets(np.diff(graph.first_outcome)[rows]),
+            graph.successor[outcomes],
+            graph.probability[outcomes],
+            graph.reward[outcomes],
+        )
+        return replace(self, graph=kept)
+
+    def pooled(self) -> "Process":
+        """The same process, with a row's identical outcomes made one."""
+        graph = self.graph
+        probability, row, successor, reward = ragged.pooled(
+            graph.probability, ragged.owners(graph.first_outcome), graph.successor, graph.reward
+        )
+        first_outcome = np.searchsorted(row, np.arange(len(graph.first_outcome)))
+        return replace(self, graph=Graph.of(graph.first_row, first_outcome, successor, probability, reward))

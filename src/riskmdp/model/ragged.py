@@ -1,0 +1,43 @@
+"""Lists of lists kept flat: list i is `items[first[i]:first[i + 1]]`."""
+
+import numpy as np
+
+
+def offsets(sizes: np.ndarray) -> np.ndarray:
+    first = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=first[1:])
+    return first
+
+
+def owners(first: np.ndarray) -> np.ndarray:
+    """The list that each item is in."""
+    return np.repeat(np.arange(len(first) - 1), np.diff(first))
+
+
+def spans(begin: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every index of every range, as (which range, index)."""
+    first = offsets(end - begin)
+    which = owners(first)
+    return which, np.arange(first[-1]) + (begin - first[:-1])[which]
+
+
+def members(first: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every item of the given lists, as (position in `lists`, item index)."""
+    return spans(first[lists], first[lists + 1])
+
+
+def run_starts(*keys: np.ndarray) -> np.ndarray:
+    """Where each run of equal keys begins."""
+    changed = np.zeros(len(keys[0]), bool)
+    changed[:1] = True
+    for key in keys:
+        changed[1:] |= key[1:] != key[:-1]
+    return np.flatnonzero(changed)
+
+
+def pooled(weights: np.ndarray, *keys: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Sort by the keys, first key first, and add up the weights of equal ones: (weights, *keys)."""
+    order = np.lexsort(keys[::-1])
+    ordered = [key[order] for key in keys]
+    starts = run_starts(*ordered)
+    return np.add.reduceat(weights[order], starts), *(key[starts] for key in ordered)

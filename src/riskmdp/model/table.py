@@ -1,0 +1,80 @@
+"""Outcomes from a table."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskmdp.errors import InputError
+from riskmdp.model import cells
+from riskmdp.model.columns import LABELS, checked_roles
+from riskmdp.model.labels import Labels
+from riskmdp.model.outcomes import Outcomes
+
+
+def outcomes_from_table(table: Any, columns: Mapping[str, str] | None, unit: str = "row") -> Outcomes:
+    """Messages call a row `unit` and give its label in the table's index."""
+    try:
+        frame = pd.DataFrame(table)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"This is not a table ({error}). Give a DataFrame, or use read for a file.") from None
+    if frame.empty:
+        raise InputError("The table has no rows. Give a row for each outcome.")
+    names = checked_roles(list(frame.columns), columns)
+    frame = frame.set_axis(names, axis=1).drop(columns="", errors="ignore")
+
+    def locate(position: int) -> str:
+        return f"{unit} {frame.index[position]}"
+
+    pays = "reward" if "reward" in frame else "cost"
+    decimal_comma = cells.uses_decimal_commas([frame["probability"], frame[pays]])
+
+    def numbers(name: str) -> np.ndarray:
+        return cells.numbers(frame[name], name, locate, decimal_comma)
+
+    signals = {pays: numbers(pays)}
+    for name in frame.columns.difference([*LABELS, "probability", pays, "terminal", "step"], sort=False):
+        with suppress(InputError):  # a column that is not all numbers holds notes
+            if np.isfinite(values := numbers(name)).all():
+                signals[name] = values
+
+    states, (state, next_state) = _coded(frame, ["state", "next_state"], locate)
+    actions, (action,) = _coded(frame, ["action"], locate)
+    never = np.zeros(len(frame), bool)
+    terminal = cells.flags(frame["terminal"], "terminal", locate) if "terminal" in frame else never
+    step, first_step = _steps(numbers("step"), locate) if "step" in frame else (never.astype(np.int8), None)
+    for position in np.flatnonzero((state < 0) | (action < 0) | ((next_state < 0) & ~terminal))[:1]:
+        name = "state" if state[position] < 0 else "action" if action[position] < 0 else "next_state"
+        raise InputError(f"The {name} in {locate(position)} is empty. Fill it in.")
+    next_state = np.where(next_state < 0, state, next_state)
+    probability = numbers("probability")
+    return Outcomes(
+        states, actions, state, action, next_state, probability, signals, terminal, step, first_step, locate
+    )
+
+
+def _coded(frame: pd.DataFrame, names: list[str], locate: cells.Locate) -> tuple[Labels, list[np.ndarray]]:
+    """Labels shared by some columns, in order of appearance, and each column's codes; -1 where empty."""
+    known: dict[Any, int] = {}
+    coded = []
+    for name in names:
+        try:
+            codes, distinct = pd.factorize(frame[name])
+        except TypeError:
+            where = locate(int(np.argmin(frame[name].map(pd.api.types.is_hashable))))
+            raise InputError(f"The {name} in {where} cannot be a label. Use text, a number or a tuple.") from None
+        shared = [known.setdefault(label, len(known)) for label in distinct.tolist()]
+        coded.append(np.array([*shared, -1], np.int32)[codes])
+    return Labels(known, names[0]), coded
+
+
+def _steps(step: np.ndarray, locate: cells.Locate) -> tuple[np.ndarray, int]:
+    for position in np.flatnonzero(~((step >= 0) & (step < 2**31) & (step == step.round())))[:1]:
+        raise InputError(f"The step in {locate(position)} is {step[position]:g}. Give each row a whole number.")
+    present = np.unique(step)
+    first = int(min(present[0], 1))
+    for absent in np.flatnonzero(present != first + np.arange(len(present)))[:1]:
+        raise InputError(f"No row has step {first + absent}. Number the steps from 0 or 1, without gaps.")
+    return (step - first).astype(np.int32), first

@@ -1,0 +1,1 @@
+"""The planners, one algorithm to a file; `dispatch` picks among them."""

@@ -1,0 +1,27 @@
+"""How close the bounds must be."""
+
+from dataclasses import dataclass, replace
+
+# The relative error allowed for floating-point arithmetic in one backup.
+ROUNDING = 16 * 2.0**-53
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An absolute gap, or else a share of the larger of the value and a typical reward."""
+
+    absolute: float | None
+    relative: float
+    typical_reward: float
+
+    def allowed(self, low: float, high: float) -> float:
+        if self.absolute is not None:
+            return self.absolute
+        return self.relative * max(low, -high, self.typical_reward)
+
+    def met(self, low: float, high: float) -> bool:
+        return high - low <= self.allowed(low, high)
+
+    def times(self, factor: float) -> "Tolerance":
+        absolute = None if self.absolute is None else self.absolute * factor
+        return replace(self, absolute=absolute, relative=self.relative * factor)

@@ -1,0 +1,35 @@
+"""From shortfall curves to a distribution: a curve's slope is the return's distribution function."""
+
+import numpy as np
+
+from riskmdp.planning.accuracy import ROUNDING
+from riskmdp.planning.curves import Curve
+
+# Tails down to this one are resolved about as finely as the mean.
+FINEST_TAIL = 0.01
+
+
+def judge(upper: Curve, lower: Curve) -> tuple[float, float]:
+    """The guaranteed mean, and that plus the greatest distance between the curves."""
+    budgets = np.append(upper.knot, lower.knot)
+    mean = upper.knot[-1] - upper.height[-1]
+    return mean, mean + max((upper(budgets) - lower(budgets)).max(), 0.0)
+
+
+def of(upper: Curve) -> tuple[np.ndarray, np.ndarray]:
+    """The outcomes and probabilities of the curve's convex hull, which is still above the convex truth."""
+    hull: list[tuple[float, float, float]] = []  # knot, height, and the slope that leads there
+    for knot, height in zip(upper.knot.tolist(), upper.height.tolist(), strict=True):
+        slope = 0.0
+        while hull:
+            last_knot, last_height, last_slope = hull[-1]
+            slope = (height - last_height) / (knot - last_knot)
+            noise = 8 * ROUNDING * (height + (abs(knot) + abs(last_knot)) * slope)
+            if len(hull) == 1 or (slope - last_slope) * (knot - last_knot) > noise:
+                break
+            hull.pop()
+        hull.append((knot, height, slope))
+    knots, _, slopes = np.array(hull).T
+    probabilities = np.diff(np.append(np.clip(slopes, 0, 1), 1))
+    kept = (probabilities > 64 * ROUNDING * slopes) & (probabilities > 0)
+    return knots[kept], probabilities[kept] / probabilities[kept].sum()

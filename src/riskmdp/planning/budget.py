@@ -1,0 +1,240 @@
+"""CVaR of the whole return by the budget method (Bäuerle & Ott 2011).
+
+With `W(s, b)` the least expected shortfall `E[max(b - return, 0)]`, the best CVaR is the greatest
+`b - W(start, b) / tail`. One set of curves is thinned upward and one downward, so they enclose the truth
+whatever the corridor; the corridor narrows until they are close enough at the start.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskmdp.errors import TooLarge
+from riskmdp.measures.cvar import CVaR
+from riskmdp.measures.mean import Mean
+from riskmdp.model import ragged
+from riskmdp.model.process import Process
+from riskmdp.planning import knots, nested
+from riskmdp.planning.accuracy import ROUNDING, Tolerance
+from riskmdp.planning.backups import Backups
+from riskmdp.planning.curves import Curve, Curves, sweep
+from riskmdp.runtime import memory, progress
+
+Judge = Callable[[Curve, Curve], tuple[float, float]]
+Pieces = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+_TASK = "Closing the gap"
+# Knots of work that an answer with no thinning may take, and that any answer may take.
+_EXACT_EFFORT = 1_000_000
+_MOST_EFFORT = 40_000_000_000
+_NO_PREFERENCE = np.zeros(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Enclosure:
+    """Curves at the start, above and below the truth, and the bounds that they give."""
+
+    upper: Curve
+    lower: Curve
+    low: float
+    high: float
+    pieces: list[Pieces]
+    """By step, the rows that are greedy on the upper curves, if they were asked for."""
+
+
+def cvar_by_budget(curve: Curve, tail: float) -> np.ndarray:
+    """What starting from each knot's budget achieves."""
+    return curve.knot - curve.height / tail
+
+
+def cvar_judge(tail: float) -> Judge:
+    return lambda upper, lower: (cvar_by_budget(upper, tail).max(), cvar_by_budget(lower, tail).max())
+
+
+class Shortfall:
+    """Encloses the least shortfall of a process; if `adversarial`, that of every way to choose its rows.
+
+    `judge` turns the two curves at the start into the bounds that must meet the tolerance.
+    """
+
+    def __init__(
+        self, process: Process, tail: float, tolerance: Tolerance, judge: Judge, adversarial: bool = False
+    ) -> None:
+        self.process, self.tail, self.tolerance, self.judge = process.pooled(), tail, tolerance, judge
+        self.adversarial = adversarial
+        self.sense = -1.0 if adversarial else 1.0
+        self.means = Backups(self.process, Mean())
+        self.close = Tolerance(None, 1e-10, process.typical_reward)
+        self.neutral = nested.solve(self.process, Mean(), self.close)
+        scale = np.abs(self.neutral.low_by_state).max() + process.typical_reward
+        self.rounding = 4 * ROUNDING * scale * process.duration
+        self.slack = 0.0
+
+    def enclose(self, with_policy: bool = False) -> Enclosure:
+        """The first enclosure that meets the tolerance, or the last that could be had."""
+        if with_policy:
+            value = self.neutral.low
+            trifle = min(1e-9 * max(abs(value), self.process.typical_reward), self.tolerance.allowed(0, 0) / 100)
+            self.slack = max(trifle / self.process.duration * self.tail, 1e-300)
+        return self._stationary() if self.process.horizon is None else self._by_step(self.process.horizon)
+
+    def _sides(self) -> tuple[Curves, Curves]:
+        process = self.process
+        low, high = process.return_range
+        floor, in_place = low - (high - low) / 8 - 1e-300, process.horizon is None
+        task = knots.Task(process.discount, self.tail, floor, 1.0, self.sense, in_place, True, 0.0)
+        return Curves(process, task), Curves(process, task._replace(side=-1.0, sense=1.0))
+
+    def _judged(self, upper: Curves, lower: Curves, pieces: list[Pieces]) -> Enclosure:
+        above, below = upper.at_start(), lower.at_start()
+        low, high = self.judge(above, below)
+        rounding = self.rounding + 4 * ROUNDING * max(abs(low), abs(high)) * self.process.duration
+        given_up = 2 * self.slack * self.process.duration / self.tail
+        return Enclosure(above, below, float(low - rounding - given_up), float(high + rounding), pieces)
+
+    def _allowed(self, found: Enclosure) -> float:
+        return self.tolerance.allowed(found.low, found.high)
+
+    def _met(self, found: Enclosure) -> bool:
+        return self.tolerance.met(found.low, found.high)
+
+    def _narrowing(self, found: Enclosure, before: float, spent: int) -> float | None:
+        """The factor by which to narrow the corridor; None if that has stopped helping or costs too much."""
+        gap = found.high - found.low
+        hopeless = gap > 0.8 * before and (self.adversarial or gap < 64 * self.rounding)
+        if hopeless or spent > _MOST_EFFORT or gap == 0:
+            return None
+        return min(max(0.8 * self._allowed(found) / gap, 0.2), 0.7)
+
+    def _influence(self, steps: int) -> Iterator[np.ndarray]:
+        """By step, roughly how much an error in each state's curve can matter at the start."""
+        process = self.process
+        mass = np.zeros(process.size + 1)
+        mass[process.start] = process.start_probability
+        for step in range(steps):
+            yield process.discount**step * np.minimum(mass / self.tail, 1)
+            arriving = np.zeros_like(mass)
+            knots.spread(process.at(step), mass, self.adversarial, arriving)
+            mass = np.minimum(arriving, 1)
+
+    @staticmethod
+    def _widths(influence: np.ndarray) -> np.ndarray:
+        # Knots grow as width^(-1/2), so this power gives the least error for the work.
+        return np.maximum(influence / influence.max(), 1e-9) ** (-2 / 3)
+
+    def _stationary(self) -> Enclosure:
+        process = self.process
+        acting = np.flatnonzero(np.diff(process.graph.first_row))
+        order = acting[np.argsort(-self.neutral.low_by_state[acting], kind="stable")].astype(np.uint32)
+        steps = min(int(14 * process.duration), 2000)
+        widths = self._widths(sum(self._influence(steps), start=np.full(process.size + 1, process.discount**steps)))
+        outer = self._outer_curves(order)
+
+        def begin() -> tuple[Curves, Curves]:
+            sides = self._sides()
+            for curves, (knot, kink) in zip(sides, outer, strict=True):
+                curves.begin_with(order, knot, kink)
+            return sides
+
+        def settle(width: np.ndarray) -> Iterator[None]:
+            everything = True
+            while sweep(
+                [(curves, curves.task._replace(everything=everything)) for curves in (upper, lower)],
+                process.graph, order, width, _NO_PREFERENCE,
+            ):  # fmt: skip
+                everything = False
+                yield
+
+        upper, lower = begin()
+        if len(process.graph.reward) > 2000 or any(
+            upper.spent + lower.spent + 10_000 * sweeps > _EXACT_EFFORT / 4 for sweeps, _ in enumerate(settle(0 * widths))
+        ):
+            upper, lower = begin()
+        found = self._judged(upper, lower, [])
+        first_gap, before = found.high - found.low, math.inf
+        width = first_gap / process.duration / 8
+        try:
+            while not self._met(found):
+                for _ in settle(width * widths):
+                    found = self._judged(upper, lower, [])
+                    progress.report_gap(_TASK, first_gap, found.high - found.low, self._allowed(found))
+                    if self._met(found) or upper.spent + lower.spent > _MOST_EFFORT:
+                        break
+                if (factor := self._narrowing(found, before, upper.spent + lower.spent)) is None:
+                    break
+                width, before = width * factor, found.high - found.low
+        except TooLarge:
+            pass  # the curves so far still hold the truth
+        if not self.slack:
+            return self._judged(upper, lower, [])
+        preference = self.means.scores(self.neutral.low_by_state)
+        sweep([(upper, upper.task._replace(slack=self.slack))], process.graph, order, widths, preference)
+        return self._judged(upper, lower, [upper.pieces()])
+
+    def _outer_curves(self, nodes: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Knots and kinks to begin with, which a backup can only move towards the truth.
+
+        Above: the better of playing for the worst case, and of playing for the mean with the widest spread
+        possible. Below: the best mean with no spread at all.
+        """
+        process = self.process
+        floor, ceiling = process.return_range
+        neutral = nested.solve(process, Mean(), self.close, -1.0) if self.adversarial else self.neutral
+        worst = nested.solve(process, CVaR(0), self.close, self.sense).low_by_state[nodes]
+        mean = np.maximum(neutral.low_by_state[nodes], worst)
+        slope = np.clip((ceiling - mean) / max(ceiling - floor, 1e-300), 0, 1)
+        # Where budget - worst meets slope * (budget - floor).
+        meeting = np.clip(worst + (worst - floor) * slope / np.maximum(1 - slope, 1e-300), worst, ceiling)
+        upper = np.stack([worst, meeting, np.maximum(ceiling, meeting)], 1), np.stack([slope**0, slope - 1, 1 - slope], 1)
+        return [upper, (self.neutral.high_by_state[nodes, None], np.ones((len(nodes), 1)))]
+
+    def _by_step(self, horizon: int) -> Enclosure:
+        process = self.process
+        memory.require(100 * horizon * process.size, f"Planning {horizon:,} steps", "Shorten the horizon.")
+        widths = self._widths(np.array(list(self._influence(horizon))))
+        found = self._backward(0 * widths, _EXACT_EFFORT)[0] if len(process.graph.reward) < _EXACT_EFFORT else None
+        if found is not None:
+            return found
+        value = self.neutral.low
+        width = max(self.tolerance.allowed(value, value), 1e-4 * process.typical_reward) / process.duration
+        before, total = math.inf, 0
+        while True:
+            try:
+                latest, spent = self._backward(width * widths, math.inf)
+            except TooLarge:
+                if found is None:
+                    raise
+                return found
+            assert latest is not None
+            found, total = latest, total + spent
+            if self._met(found) or (factor := self._narrowing(found, before, total)) is None:
+                return found
+            width, before = width * (factor if factor > 0.2 else 0.05), found.high - found.low
+
+    def _backward(self, widths: np.ndarray, effort: float) -> tuple[Enclosure | None, int]:
+        """One pass from the last step to the first, and its work; None if that would pass `effort`."""
+        upper, lower = self._sides()
+        sides = [(upper, upper.task._replace(slack=self.slack)), (lower, lower.task)]
+        means, pieces = np.zeros((3, self.process.size + 1)), []
+        for step in reversed(range(len(widths))):
+            graph = self.process.at(step)
+            nodes = np.flatnonzero(np.diff(graph.first_row)).astype(np.uint32)
+            preference = self.means.scores(means[0], step) if self.slack else _NO_PREFERENCE
+            sweep(sides, graph, nodes, widths[step], preference)
+            if self.slack:
+                pieces.append(upper.pieces())
+                means = self.means.step_back(step, means, np.empty(self.process.size, np.int64))
+            upper.step_back()
+            lower.step_back()
+            progress.report(_TASK, 1 - step / len(widths))
+            if upper.spent + lower.spent > effort and step:
+                return None, 0
+        return self._judged(upper, lower, pieces[::-1]), upper.spent + lower.spent
+
+
+def joined(pieces: list[Pieces]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The steps' pieces as one list: where each node's begin, their edges and their rows."""
+    counts, edge, row = map(np.concatenate, zip(*pieces, strict=True))
+    return ragged.offsets(counts), edge, row

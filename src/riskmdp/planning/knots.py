@@ -1,0 +1,306 @@
+"""Kernels for shortfall curves: `W(s, b) = min_a sum(p * discount * W(s', (b - reward) / discount))`.
+
+A stored curve is `W(b) = sum(kink * max(b - knot, 0))`, so its backup is that of a distribution: knots move
+to `reward + discount * knot` and kinks scale by `p`. A curve being worked on has four rows: the knot, the
+height there, the slope after it, and the model's row that gives it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from riskmdp.model.process import Graph
+from riskmdp.planning.accuracy import ROUNDING
+from riskmdp.runtime.jit import inlined, kernel
+
+X, HEIGHT, SLOPE, ROW = range(4)
+# Each node has three slots in a store: its curve, its curve a step earlier, and its best row by budget.
+CURRENT, EARLIER, PIECES = range(3)
+DONE, NEEDS_STORE, NEEDS_WORKSPACE = range(3)
+# A curve is left alone until its backup is this many corridors away.
+_SETTLED = 1.5
+
+
+class Store(NamedTuple):
+    knot: np.ndarray
+    kink: np.ndarray
+    begin: np.ndarray
+    end: np.ndarray
+    changed: np.ndarray
+    """Whether each node's curve changed in the last sweep or this one."""
+
+
+class Task(NamedTuple):
+    discount: float
+    tail: float
+    floor: float
+    """A budget below every knot."""
+    side: float
+    """1 to keep above the truth, -1 to keep below."""
+    sense: float
+    """1 for the least shortfall over rows, -1 for the greatest."""
+    in_place: bool
+    """Whether this improves a stationary curve, or makes that of the step before."""
+    everything: bool
+    """Whether to back up even the nodes whose successors have not changed."""
+    slack: float
+    """If above 0, record the best row by budget; a preferred row may be this much worse."""
+
+
+@inlined
+def _merge(source: np.ndarray, target: np.ndarray, begin: int, middle: int, end: int) -> None:
+    left, right, out = uint64(begin), uint64(middle), uint64(begin)
+    while left < uint64(middle) and right < uint64(end):
+        from_right = uint64(source[0, right] < source[0, left])
+        taken = right if from_right else left
+        target[0, out], target[1, out] = source[0, taken], source[1, taken]
+        left, right, out = left + uint64(1) - from_right, right + from_right, out + uint64(1)
+    rest = left if left < uint64(middle) else right
+    for i in range(uint64(end) - out):
+        target[0, out + i], target[1, out + i] = source[0, rest + i], source[1, rest + i]
+
+
+@kernel
+def _row_curve(graph: Graph, row: int, task: Task, store: Store, work: np.ndarray, runs: np.ndarray) -> int:
+    """Sum a row's successors into `work[0]`, and return its length; -1 if it does not fit."""
+    source, target = work[1], work[2]
+    size = count = 0
+    for outcome in range(graph.first_outcome[row], graph.first_outcome[row + 1]):
+        begin, end = store.begin[CURRENT, graph.successor[outcome]], store.end[CURRENT, graph.successor[outcome]]
+        if size + end - begin + 1 > work.shape[2]:
+            return -1
+        runs[count] = size
+        reward, probability = graph.reward[outcome], graph.probability[outcome]
+        for i in range(uint64(end - begin)):
+            source[0, uint64(size) + i] = reward + task.discount * store.knot[uint64(begin) + i]
+            source[1, uint64(size) + i] = probability * store.kink[uint64(begin) + i]
+        size, count = size + end - begin, count + 1
+    while count > 1:
+        runs[count] = runs[count + 1] = size
+        for run in range(0, count, 2):
+            _merge(source, target, runs[run], runs[run + 1], runs[run + 2])
+            runs[run // 2] = runs[run]
+        source, target, count = target, source, (count + 1) // 2
+
+    curve, last = work[0], uint64(0)
+    x, height, slope = task.floor, 0.0, 0.0
+    curve[X, 0], curve[HEIGHT, 0], curve[SLOPE, 0] = x, height, slope
+    for i in range(uint64(size)):
+        last += uint64(source[0, i] > x)
+        height += slope * (source[0, i] - x)
+        x, slope = source[0, i], slope + source[1, i]
+        curve[X, last], curve[HEIGHT, last], curve[SLOPE, last] = x, height, slope
+    curve[SLOPE, last] = 1.0
+    return np.int64(last) + 1
+
+
+@inlined
+def _height(curve: np.ndarray, i: int, x: float) -> float:
+    return curve[HEIGHT, i] + curve[SLOPE, i] * (x - curve[X, i])
+
+
+@inlined
+def _put(curve: np.ndarray, i: int, x: float, height: float, slope: float, row: float) -> int:
+    curve[X, i], curve[HEIGHT, i], curve[SLOPE, i], curve[ROW, i] = x, height, slope, row
+    return i + uint64(1)
+
+
+@kernel
+def _envelope(
+    held: np.ndarray, held_size: int, new: np.ndarray, new_size: int, row: int, lift: float, sense: float, out: np.ndarray
+) -> int:
+    """The better of `held` and `new + lift` at every budget; its length, or -1 if it may not fit."""
+    if 2 * (held_size + new_size) > out.shape[1]:
+        return -1
+    i = j = size = uint64(0)
+    if held_size == 0:
+        for j in range(uint64(new_size)):
+            _put(out, j, new[X, j], new[HEIGHT, j] + lift, new[SLOPE, j], row)
+        return new_size
+    x, was_new = held[X, 0], False
+    while True:
+        next_held = held[X, i + uint64(1)] if i + uint64(1) < uint64(held_size) else np.inf
+        next_new = new[X, j + uint64(1)] if j + uint64(1) < uint64(new_size) else np.inf
+        following = min(next_held, next_new)
+        lead = sense * (_height(held, i, x) - _height(new, j, x) - lift)
+        gaining = sense * (held[SLOPE, i] - new[SLOPE, j])
+        is_new = lead > 0 or (lead == 0 and gaining > 0)
+        crossing = np.inf
+        if following < np.inf and (lead + gaining * (following - x) > 0) != is_new and gaining != 0:
+            crossing = x - lead / gaining
+        if crossing <= x:
+            is_new = not is_new
+        if is_new:
+            if not was_new or new[X, j] == x:
+                size = _put(out, size, x, _height(new, j, x) + lift, new[SLOPE, j], row)
+        elif was_new or held[X, i] == x:
+            size = _put(out, size, x, _height(held, i, x), held[SLOPE, i], held[ROW, i])
+        was_new = is_new
+        if x < crossing < following:
+            was_new = not is_new
+            if was_new:
+                size = _put(out, size, crossing, _height(new, j, crossing) + lift, new[SLOPE, j], row)
+            else:
+                size = _put(out, size, crossing, _height(held, i, crossing), held[SLOPE, i], held[ROW, i])
+        if following == np.inf:
+            return np.int64(size)
+        x = following
+        i, j = i + uint64(next_held == x), j + uint64(next_new == x)
+
+
+@kernel
+def _corridor(
+    curve: np.ndarray, size: int, store: Store, old: int, old_end: int, task: Task, width: float, out: np.ndarray
+) -> int:
+    """Points (budget, height, room to stray) for thinning; how many, or 0 if the old curve is close enough.
+
+    The room is `width * (tail + slope)`, which moves CVaR by at most twice `width`. It stops at the old
+    curve, so curves only ever move towards the truth. That keeps a backup from raising the upper curve,
+    which is what guarantees the greedy policy.
+    """
+    old_x = old_height = old_slope = 0.0
+    i, count, moved = 0, 0, not task.in_place
+    while i + 1 < size or old < old_end:
+        next_own = curve[X, i + 1] if i + 1 < size else np.inf
+        x = min(next_own, store.knot[old] if old < old_end else np.inf)
+        slope = curve[SLOPE, i]
+        i += next_own == x
+        height = _height(curve, i, x)
+        room = width * (task.tail + max(min(slope, curve[SLOPE, i]), 0.0))
+        if task.in_place:
+            old_x, old_height = x, old_height + old_slope * (x - old_x)
+            while old < old_end and store.knot[old] <= x:
+                old, old_slope = old + 1, old_slope + store.kink[old]
+            apart = task.side * (old_height - height)
+            moved |= apart > _SETTLED * room + 64 * ROUNDING * (height + abs(x) * slope)
+            room = min(room, max(apart, 0.0))
+        count = count if height > 0 else 0
+        out[X, count], out[HEIGHT, count], out[2, count] = x, height, room
+        count += 1
+    return count if moved else 0
+
+
+@kernel
+def _thin(points: np.ndarray, count: int, side: float, store: Store, free: int) -> int:
+    """Store a curve of few knots that stays in the corridor, and return where it ends.
+
+    From each knot, the slopes that clear every point so far form an interval. When it empties, the
+    segment ends at the point before, as near to the true curve as it may.
+    """
+    x, height, slope = points[X, 0], 0.0, 0.0
+    least, most, last = 0.0, 1.0, 0
+    i = 1
+    while last < count - 1 or points[X, last] > x:
+        if i < count:
+            rise, inverse = points[HEIGHT, i] - height, 1 / (points[X, i] - x)
+            noise = ROUNDING * (points[HEIGHT, i] + abs(x) * slope)
+            low = max(least, (rise - noise + min(side, 0.0) * points[2, i]) * inverse)
+            high = min(most, (rise + noise + max(side, 0.0) * points[2, i]) * inverse)
+            if low > high and points[X, last] == x:  # a segment must reach one point, whatever rounding says
+                low = high = min(max(rise * inverse, 0.0), 1.0)
+            if low <= high:
+                least, most, last, i = low, high, i, i + 1
+                continue
+        run = points[X, last] - x
+        chosen = min(max((points[HEIGHT, last] - height) / run, least), most)
+        store.knot[free], store.kink[free] = x, chosen - slope
+        free += chosen != slope
+        x, height, slope = points[X, last], height + chosen * run, chosen
+        least, most = 0.0, 1.0
+    store.knot[free], store.kink[free] = x, 1 - slope
+    return free + (slope != 1)
+
+
+@inlined
+def _stale(graph: Graph, node: int, changed: np.ndarray) -> bool:
+    first, last = graph.first_row[node], graph.first_row[node + 1]
+    for outcome in range(graph.first_outcome[first], graph.first_outcome[last]):  # noqa: SIM110
+        if changed[graph.successor[outcome]]:
+            return True
+    return False
+
+
+@inlined
+def _rank(preference: np.ndarray, row: int, first: int, last: int) -> float:
+    """The share of a node's rows that are preferred to this one."""
+    ahead = 0
+    for other in range(first, last):
+        ahead += preference[other] > preference[row] or (preference[other] == preference[row] and other < row)
+    return ahead / (last - first)
+
+
+@kernel
+def back_up(
+    graph: Graph,
+    nodes: np.ndarray,
+    task: Task,
+    width: np.ndarray,
+    preference: np.ndarray,
+    store: Store,
+    free: int,
+    limit: int,
+    work: np.ndarray,
+    runs: np.ndarray,
+    effort: int,
+) -> tuple[int, int, int, int]:
+    """Back the nodes up in turn, writing curves from `free` up to `limit`, for about `effort` knots of work.
+
+    Returns how many nodes were finished, where the written curves end, the work done, and why it stopped.
+    """
+    spent, base = 0, graph.first_row[0]
+    for position, node in enumerate(nodes):
+        if spent > effort:
+            return position, free, spent, DONE
+        if not task.everything and not _stale(graph, node, store.changed):
+            continue
+        first, last = graph.first_row[node], graph.first_row[node + 1]
+        best, spare, pieces, spare_pieces = work[3], work[4], work[5], work[6]
+        size = piece_count = np.int64(0)
+        for row in range(first, last):
+            length = _row_curve(graph, row, task, store, work, runs)
+            if length >= 0 and task.slack > 0:
+                lift = task.slack * _rank(preference, row - base, first - base, last - base)
+                piece_count = _envelope(pieces, piece_count, work[0], length, row, lift, task.sense, spare_pieces)
+                pieces, spare_pieces = spare_pieces, pieces
+            if length < 0 or last - first == 1:
+                best, size = work[0], length
+            else:
+                size = _envelope(best, size, work[0], length, row, 0.0, task.sense, spare)
+                best, spare = spare, best
+            if size < 0 or piece_count < 0:
+                return position, free, spent, NEEDS_WORKSPACE
+            spent += length
+
+        old, old_end = store.begin[CURRENT, node], store.end[CURRENT, node]
+        old_end = old_end if task.in_place else old
+        if size + old_end - old > work.shape[2]:
+            return position, free, spent, NEEDS_WORKSPACE
+        if free + size + old_end - old + piece_count > limit:
+            return position, free, spent, NEEDS_STORE
+        if task.slack > 0:
+            store.begin[PIECES, node] = free
+            for i in range(piece_count):
+                if i == 0 or pieces[ROW, i] != pieces[ROW, i - 1]:
+                    store.knot[free], store.kink[free] = pieces[X, i] if i else -np.inf, pieces[ROW, i]
+                    free += 1
+            store.end[PIECES, node] = free
+            if task.in_place:
+                continue
+        count = _corridor(best, size, store, old, old_end, task, width[node], work[1])
+        if count:
+            slot, end = CURRENT if task.in_place else EARLIER, _thin(work[1], count, task.side, store, free)
+            store.begin[slot, node], store.end[slot, node], store.changed[node] = free, end, True
+            free = end
+    return len(nodes), free, spent, DONE
+
+
+@kernel
+def spread(graph: Graph, mass: np.ndarray, shared: bool, arriving: np.ndarray) -> None:
+    """Add to `arriving` the chance of each next state: with every row taken in full, or an equal share."""
+    for node in range(len(mass) - 1):
+        first, last = graph.first_row[node], graph.first_row[node + 1]
+        if mass[node] > 1e-30 and last > first:
+            leaving = mass[node] / (last - first) if shared else mass[node]
+            for outcome in range(graph.first_outcome[first], graph.first_outcome[last]):
+                arriving[graph.successor[outcome]] += leaving * graph.probability[outcome]

@@ -1,0 +1,85 @@
+"""Mean and nested objectives: backward induction, or modified policy iteration with residual bounds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from riskmdp.measures.base import Measure
+from riskmdp.measures.mean import Mean
+from riskmdp.model import ragged
+from riskmdp.model.process import Process
+from riskmdp.planning.accuracy import Tolerance
+from riskmdp.planning.backups import Backups
+from riskmdp.planning.iteration import Iteration
+from riskmdp.runtime import memory, progress
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """Bounds at the start and by state, and a row for each node (-1 for none) that earns the lower ones.
+
+    Without a horizon, a backup cannot lower `low_by_state` or raise `high_by_state`.
+    """
+
+    low: float
+    high: float
+    low_by_state: np.ndarray
+    high_by_state: np.ndarray
+    choice: np.ndarray
+
+
+def solve(process: Process, measure: Measure, tolerance: Tolerance, sense: float = 1.0) -> Values:
+    """Close the gap to the tolerance, or as far as rounding lets it be closed."""
+    backups = Backups(process, measure, sense)
+    if process.horizon is not None:
+        return _backward_induction(backups, process.horizon)
+    return _bounded(backups, *Iteration(backups, tolerance).run())
+
+
+def solve_with_best_mean(process: Process, measure: Measure, tolerance: Tolerance) -> Values:
+    """As `solve`, and among actions that are equally good the policy takes those with the best mean."""
+    if process.horizon is not None or measure.neutral:
+        return solve(process, measure, tolerance)
+    backups = Backups(process, measure)
+    found = solve(process, measure, tolerance.times(0.5))
+    scores = backups.scores(found.low_by_state)
+    slack = min(found.high - found.low, 0.4 * tolerance.allowed(found.low, found.high)) / process.duration
+    node = ragged.owners(process.graph.first_row)
+    held = scores[found.choice[node]]
+    tied = np.flatnonzero(scores >= held - slack)
+    if not _differ(process, tied, found.choice[node[tied]]):
+        return found
+    rough = Tolerance(None, 1e-3, process.typical_reward)
+    among_tied = solve(process.keeping(tied), Mean(), rough).choice
+    choice = np.where(among_tied < 0, -1, tied[among_tied])
+    given_up = (held - scores)[choice[choice >= 0]].max(initial=0) * process.duration
+    low_by_state = found.low_by_state - given_up * np.append(choice >= 0, False)
+    return replace(found, low=backups.at_start(low_by_state), low_by_state=low_by_state, choice=choice)
+
+
+def _differ(process: Process, rows: np.ndarray, others: np.ndarray) -> bool:
+    """Whether any row differs from its counterpart in mean reward or in where it leads."""
+    rows, others = rows[rows != others], others[rows != others]
+    graph, sizes = process.graph, np.diff(process.graph.first_outcome)
+    if (sizes[rows] != sizes[others]).any() or (graph.mean_reward[rows] != graph.mean_reward[others]).any():
+        return True
+    ours, theirs = (ragged.members(graph.first_outcome, each)[1] for each in (rows, others))
+    return any((column[ours] != column[theirs]).any() for column in (graph.successor, graph.probability))
+
+
+def _bounded(backups: Backups, low: np.ndarray, high: np.ndarray, choice: np.ndarray) -> Values:
+    return Values(backups.at_start(low), backups.at_start(high), low, high, choice)
+
+
+def _backward_induction(backups: Backups, horizon: int) -> Values:
+    size = backups.process.size
+    memory.require(24 * horizon * size, f"A policy for {horizon:,} steps of {size:,} states", "Shorten the horizon.")
+    choice = np.empty((horizon, size), np.int64)
+    later = np.zeros((3, size + 1))
+    for step in reversed(range(horizon)):
+        later = backups.step_back(step, later, choice[step])
+        progress.report("Solving", 1 - step / horizon)
+    values, _, error = later
+    return _bounded(backups, values - error, values + error, choice.ravel())
+
+

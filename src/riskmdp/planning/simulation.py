@@ -1,0 +1,112 @@
+"""Sampled episodes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import uint64
+
+from riskmdp.errors import count
+from riskmdp.model.mdp import MDP, checked_model
+from riskmdp.model.process import Graph, Process
+from riskmdp.planning.results import Simulation
+from riskmdp.policies import stepping
+from riskmdp.policies.agent import generator
+from riskmdp.policies.binding import Binding
+from riskmdp.policies.plain import as_policy
+from riskmdp.runtime import memory, progress, threads
+from riskmdp.runtime.jit import inlined, kernel
+
+_STEPS_PER_CALL = 20_000_000
+
+
+@inlined
+def _uniform(stream: int) -> tuple[int, float]:
+    """SplitMix64. Each episode has a stream of its own, so threads cannot change what a seed gives."""
+    stream += uint64(0x9E3779B97F4A7C15)
+    bits = (stream ^ (stream >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return stream, np.int64((bits ^ (bits >> uint64(31))) >> uint64(11)) * 2.0**-53
+
+
+@kernel
+def _play(
+    graph: Graph,
+    row_action: np.ndarray,
+    discount: float,
+    strides: tuple[int, int],
+    decisions: stepping.Decisions,
+    budget: stepping.Budget,
+    own_state: np.ndarray,
+    model_action: np.ndarray,
+    steps: int,
+    streams: np.ndarray,
+    states: np.ndarray,
+    returns: np.ndarray,
+    lengths: np.ndarray,
+) -> int:
+    """Play an episode from each state. Returns the episode in which the policy had no action, or -1."""
+    for episode in range(len(states)):
+        stream, state = streams[episode], states[episode]
+        total, weight, held, step = 0.0, 1.0, budget.start, 0
+        while step < steps and state < len(own_state):
+            node = state + step * strides[0]
+            row, end = graph.first_row[node], graph.first_row[node + 1]
+            if row == end:
+                break
+            own_node = max(own_state[state], 0) + step * strides[1]
+            choice = stepping.find_piece(decisions.first_piece, decisions.edge, own_node, held)
+            if len(decisions.weight):
+                stream, coin = _uniform(stream)
+                choice = stepping.draw(decisions.first_choice, decisions.weight, choice, coin)
+            action = model_action[decisions.action[choice]]
+            row = min(row + max(action, 0), end - 1)  # rows are in order of action, so it is here or before
+            while row > graph.first_row[node] and row_action[row] > action:
+                row -= 1
+            if row_action[row] != action or own_state[state] < 0:
+                states[episode], lengths[episode] = state, step
+                return episode
+            stream, coin = _uniform(stream)
+            outcome = stepping.draw(graph.first_outcome, graph.probability, row, coin)
+            total += weight * graph.reward[outcome]
+            if len(decisions.edge):
+                held = stepping.spend(budget, held, graph.reward[outcome])
+            state, weight, step = graph.successor[outcome], weight * discount, step + 1
+        returns[episode], lengths[episode] = total, step
+    return -1
+
+
+def _cut_off(process: Process) -> int:
+    low, high = process.return_range
+    if process.discount == 0 or low == high:
+        return 1
+    return math.ceil(math.log(1e-9 * process.typical_reward / (high - low)) / math.log(process.discount))
+
+
+def simulate(mdp: MDP, policy: Any, episodes: int = 1000, seed: Any = None) -> Simulation:
+    """Play a policy, in any form that `evaluate` takes, for some episodes."""
+    binding = Binding(checked_model(mdp), as_policy(mdp, policy))
+    episodes, random, process, policy = count("episodes", episodes), generator(seed), mdp.process, binding.policy
+    memory.require(48 * episodes, f"Simulating {episodes:,} episodes", "Ask for fewer.")
+    steps = process.horizon or _cut_off(process)
+    states = random.choice(process.start, episodes, p=process.start_probability)
+    streams = random.integers(2**64, size=episodes, dtype=np.uint64)
+    returns, lengths = np.empty(episodes), np.empty(episodes, np.int64)
+    strides = (process.size * (process.layers > 1), len(policy.states) * (policy.horizon is not None))
+    fixed = (process.graph, mdp.row_action, process.discount, strides, policy.decisions)
+    fixed += (policy.memory or stepping.Budget(), binding.own_state, binding.model_action, steps)
+
+    def play(batch: slice) -> None:
+        arrays = [array[batch] for array in (streams, states, returns, lengths)]
+
+        def play_part(part: slice) -> None:
+            if (stuck := _play(*fixed, *(array[part] for array in arrays))) >= 0:
+                raise binding.refusal(arrays[1][part][stuck], int(arrays[3][part][stuck]))
+
+        threads.split(play_part, len(arrays[0]), 10 * len(arrays[0]) * steps)
+
+    per_call = max(_STEPS_PER_CALL // steps, 2)
+    for begin in range(0, episodes, per_call):
+        play(slice(begin, begin + per_call))
+        progress.report("Simulating", (begin + per_call) / episodes)
+    return Simulation(mdp.sign * returns + 0.0, lengths, None if process.horizon else steps)

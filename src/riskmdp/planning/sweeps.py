@@ -1,0 +1,237 @@
+"""Kernels for nested backups: `V(s) = max_a measure(reward + discount * V(s'))`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from riskmdp.model.process import Graph
+from riskmdp.planning.accuracy import ROUNDING
+from riskmdp.runtime.jit import inlined, kernel
+
+
+class Rule(NamedTuple):
+    """What a backup needs beside the graph and the measure's formula."""
+
+    discount: float
+    parameters: np.ndarray
+    neutral: bool
+    averse: bool
+    sense: float
+    """1 to take each node's best row, -1 to take its worst."""
+
+
+class Chain(NamedTuple):
+    """A backup with its choices and distortions held fixed: `V[node] = constant + sum(weight * V[successor])`.
+
+    Each node has room for its longest row from `begin`, and uses it up to `end`.
+    """
+
+    begin: np.ndarray
+    end: np.ndarray
+    successor: np.ndarray
+    weight: np.ndarray
+    constant: np.ndarray
+
+
+@inlined
+def row_average(graph: Graph, row: int, values: np.ndarray) -> float:
+    total = 0.0
+    # Unsigned indices spare Numba's check for negative ones, which is a third of this loop.
+    for outcome in range(uint64(graph.first_outcome[row]), uint64(graph.first_outcome[row + 1])):
+        total += graph.probability[outcome] * values[graph.successor[outcome]]
+    return total
+
+
+@inlined
+def row_mean(graph: Graph, row: int, discount: float, values: np.ndarray) -> float:
+    return graph.mean_reward[row] + discount * row_average(graph, row, values)
+
+
+@inlined
+def row_risk(graph: Graph, row: int, rule: Rule, formula: Any, values: np.ndarray, scratch: np.ndarray) -> float:
+    """The measure of a row's outcomes. Its distorted probabilities are left in `scratch[2]`."""
+    begin = graph.first_outcome[row]
+    size = graph.first_outcome[row + 1] - begin
+    for i in range(uint64(size)):
+        outcome = uint64(begin) + i
+        scratch[0, i] = graph.reward[outcome] + rule.discount * values[graph.successor[outcome]]
+        scratch[1, i] = graph.probability[outcome]
+    return formula(scratch[0, :size], scratch[1, :size], rule.parameters, scratch[2, :size])
+
+
+@inlined
+def _hold(
+    graph: Graph, node: int, row: int, value: float, rule: Rule, values: np.ndarray, chain: Chain, scratch: np.ndarray
+) -> None:
+    """Put the row that was just scored into the chain."""
+    begin, entry = uint64(graph.first_outcome[row]), chain.begin[node]
+    for i in range(uint64(graph.first_outcome[row + 1]) - begin):
+        successor = graph.successor[begin + i]
+        weight = rule.discount * (graph.probability[begin + i] if rule.neutral else scratch[2, i])
+        chain.successor[entry], chain.weight[entry] = successor, weight
+        entry += uint64(weight != 0)
+        if not rule.neutral:
+            value -= weight * values[successor]
+    chain.end[node], chain.constant[node] = entry, graph.mean_reward[row] if rule.neutral else value
+
+
+@kernel
+def sweep(
+    graph: Graph,
+    nodes: np.ndarray,
+    rule: Rule,
+    formula: Any,
+    source: np.ndarray,
+    target: np.ndarray,
+    choice: np.ndarray,
+    chain: Chain,
+    scratch: np.ndarray,
+) -> tuple[float, float]:
+    """Back the nodes up from `source` into `target`, and return the least and greatest change.
+
+    With one array for both, this is Gauss-Seidel. `choice` holds each node's row, which is kept on a tie.
+    """
+    least, greatest = np.inf, -np.inf
+    can_skip = rule.averse and rule.sense > 0
+    for node in nodes:
+        held = chosen = choice[node]
+        if rule.neutral:
+            best = row_mean(graph, held, rule.discount, source)
+        else:
+            best = row_risk(graph, held, rule, formula, source, scratch)
+            _hold(graph, node, held, best, rule, source, chain, scratch)
+        for row in range(graph.first_row[node], graph.first_row[node + 1]):
+            if row == held:
+                continue
+            value = row_mean(graph, row, rule.discount, source)
+            if not rule.neutral and not (can_skip and value <= best):
+                value = row_risk(graph, row, rule, formula, source, scratch)
+            if rule.sense * value > rule.sense * best:
+                best, chosen = value, row
+                if not rule.neutral:
+                    _hold(graph, node, row, best, rule, source, chain, scratch)
+        if rule.neutral and (chosen != held or chain.end[node] == 0):
+            _hold(graph, node, chosen, best, rule, source, chain, scratch)
+        change = best - source[node]
+        least, greatest = min(least, change), max(greatest, change)
+        target[node], choice[node] = best, chosen
+    return least, greatest
+
+
+@kernel
+def score_rows(
+    graph: Graph, begin: int, rule: Rule, formula: Any, values: np.ndarray, scores: np.ndarray, scratch: np.ndarray
+) -> None:
+    """The Q-values of consecutive rows."""
+    for i in range(len(scores)):
+        if rule.neutral:
+            scores[i] = row_mean(graph, begin + i, rule.discount, values)
+        else:
+            scores[i] = row_risk(graph, begin + i, rule, formula, values, scratch)
+
+
+@inlined
+def _follow(chain: Chain, node: int, values: np.ndarray) -> float:
+    total = chain.constant[node]
+    for entry in range(chain.begin[node], chain.end[node]):
+        total += chain.weight[entry] * values[chain.successor[entry]]
+    return total
+
+
+@kernel
+def follow(chain: Chain, nodes: np.ndarray, source: np.ndarray, target: np.ndarray) -> tuple[float, float]:
+    """One step of the chain from `source` into `target`; returns the least and greatest change."""
+    least, greatest = np.inf, -np.inf
+    for node in nodes:
+        target[node] = _follow(chain, node, source)
+        least, greatest = min(least, target[node] - source[node]), max(greatest, target[node] - source[node])
+    return least, greatest
+
+
+@kernel
+def strides(chain: Chain, rank: np.ndarray, daring: float, stride: np.ndarray) -> float:
+    """How far past its backup each node should move, when nodes go by `rank`; returns the stale weight.
+
+    A self-loop will follow the move exactly. Successors that come later are guessed to follow in part.
+    """
+    total = 0.0
+    for node in range(len(stride)):
+        loop = stale = 0.0
+        for entry in range(chain.begin[node], chain.end[node]):
+            loop += chain.weight[entry] if chain.successor[entry] == node else 0.0
+            stale += chain.weight[entry] if rank[chain.successor[entry]] > rank[node] else 0.0
+        stride[node] = 1 / (1 - loop - daring * min(stale, 1 - loop - stale))
+        total += stale
+    return total
+
+
+@kernel
+def relax(
+    chain: Chain, order: np.ndarray, stride: np.ndarray, values: np.ndarray, sweeps: int, enough: float, change: np.ndarray
+) -> tuple[float, float]:
+    """Gauss-Seidel sweeps of the chain until no value moves by more than `enough`: the first and last moves.
+
+    Once successive changes differ only by a factor, the rest of their geometric series is added at once.
+    """
+    first, moved, before, fresh = -1.0, 0.0, 0.0, True
+    for _ in range(sweeps):
+        moved = along = square = 0.0
+        for node in order:
+            step = stride[node] * (_follow(chain, node, values) - values[node])
+            values[node] += step
+            along += step * change[node]
+            square += step * step
+            change[node] = step
+            moved = max(moved, abs(step))
+        first = moved if first < 0 else first
+        if moved <= enough:
+            break
+        ratio = 0.0 if fresh else along / before
+        misfit = 1 - ratio * along / square
+        before, fresh = square, 0.3 < ratio < 1 and misfit < 0.01 * (1 - ratio) ** 2
+        if fresh:
+            for node in order:
+                values[node] += change[node] * ratio / (1 - ratio)
+    return first, moved
+
+
+@kernel
+def step_back(
+    graph: Graph,
+    nodes: np.ndarray,
+    rule: Rule,
+    formula: Any,
+    reward_size: np.ndarray,
+    later: np.ndarray,
+    now: np.ndarray,
+    choice: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """One step of backward induction. Rows that tie are told apart by their mean.
+
+    `later` and `now` have three rows: the value, the mean under the chosen rows, and the rounding error.
+    """
+    values, means, errors = later[0], later[1], later[2]
+    can_skip = rule.averse and rule.sense > 0
+    for node in nodes:
+        best = best_mean = best_error = 0.0
+        chosen = -1
+        for row in range(graph.first_row[node], graph.first_row[node + 1]):
+            value = row_mean(graph, row, rule.discount, values)
+            if chosen >= 0 and can_skip and value < best - 2 * best_error:
+                continue
+            if not rule.neutral:
+                value = row_risk(graph, row, rule, formula, values, scratch)
+            gain = rule.sense * (value - best)
+            if chosen >= 0 and gain < -2 * best_error:
+                continue
+            mean = value if rule.neutral else row_mean(graph, row, rule.discount, means)
+            error = ROUNDING * (abs(value) + reward_size[row]) + rule.discount * row_average(graph, row, errors)
+            if chosen < 0 or gain > 2 * best_error:
+                best, best_mean, best_error, chosen = value, mean, error, row
+            elif mean > best_mean:
+                best, best_mean, best_error, chosen = value, mean, max(error, best_error - gain), row
+            else:
+                best_error = max(best_error, gain + error)
+        now[0, node], now[1, node], now[2, node], choice[node] = best, best_mean, best_error, chosen

@@ -1,0 +1,1 @@
+"""Policies as plain data, and how they act."""

@@ -1,0 +1,84 @@
+"""The one type of policy."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskmdp.errors import InputError
+from riskmdp.model import ragged
+from riskmdp.model.labels import Labels
+from riskmdp.policies.agent import Agent
+from riskmdp.policies.stepping import Budget, Decisions
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """What to do in each state, perhaps by step, by a budget held in memory, or at random.
+
+    It is plain data, and acts through `agent` without its model.
+    """
+
+    states: Labels
+    actions: Labels
+    decisions: Decisions
+    horizon: int | None = None
+    """The number of steps that it covers, if it differs by step."""
+    memory: Budget | None = None
+    sign: float = 1.0
+    """-1 if its model is in costs."""
+
+    def agent(self, seed: Any = None) -> Agent:
+        """Something that plays an episode: `start(state)`, then `step(reward, next_state)`."""
+        return Agent(self, seed)
+
+    def node(self, state: Any, step: Any) -> Any:
+        return state if self.horizon is None else step * len(self.states) + state
+
+    @property
+    def first_piece(self) -> np.ndarray:
+        listed = self.decisions.first_piece
+        return listed if len(listed) else np.arange((self.horizon or 1) * len(self.states) + 1)
+
+    @property
+    def first_choice(self) -> np.ndarray:
+        listed = self.decisions.first_choice
+        return listed if len(listed) else np.arange(len(self.decisions.action) + 1)
+
+    @property
+    def weight(self) -> np.ndarray:
+        return self.decisions.weight if len(self.decisions.weight) else np.ones(len(self.decisions.action))
+
+    def table(self) -> pd.DataFrame:
+        """A row per rule: the state, its step and range of budgets where they matter, and the action."""
+        piece = ragged.owners(self.first_choice)
+        step, state = np.divmod(ragged.owners(self.first_piece)[piece], len(self.states))
+        columns = {"state": self.states.index.to_flat_index()[state]}
+        if self.horizon is not None:
+            columns = {"step": step, **columns}
+        if self.memory is not None:
+            begin = self.decisions.edge
+            end = np.append(np.where(np.isinf(begin[1:]), np.inf, begin[1:]), np.inf)
+            ends = np.sort(self.sign * np.stack([begin, end]), axis=0)[:, piece]
+            columns |= {"budget_from": ends[0], "budget_to": ends[1]}
+        columns["action"] = self.actions.index[self.decisions.action]
+        if len(self.decisions.weight):
+            columns["probability"] = self.decisions.weight
+        return pd.DataFrame(columns)[self.decisions.action >= 0].reset_index(drop=True)
+
+    def __getitem__(self, state: Hashable) -> Hashable:
+        """The action in a state, for a policy that needs to know nothing else."""
+        if self.horizon is not None or self.memory is not None or len(self.decisions.weight):
+            raise InputError("This policy's action depends on more than the state. Use .agent() or .table().")
+        return self.agent().start(state)
+
+    __iter__ = None  # or Python would iterate by indexing
+
+    def __repr__(self) -> str:
+        traits = [f"{len(self.states):,} states"]
+        traits += [f"{self.horizon:,} steps"] if self.horizon else []
+        traits += [f"budget from {self.sign * self.memory.start:.6g}"] if self.memory else []
+        traits += ["randomised"] if len(self.decisions.weight) else []
+        return f"Policy({', '.join(traits)})"

@@ -124,11 +124,30 @@ class MDP:
         """The names of the signals beside the reward or cost."""
         return list(self.outcomes.signals)[1:]
 
+    @property
+    def total(self) -> str:
+        """What an episode's rewards or costs add up to."""
+        return "total cost" if self.sign < 0 else "return"
+
     def actions(self, state: Hashable, step: int = 0) -> list[Hashable]:
         """The actions open in a state, at a step counted from 0."""
         code = self.state_labels.code(state)
         first_row = self.process.at(int(number("step", step, 0, (self.horizon or np.inf) - 1))).first_row
         return [self.action_labels.values[a] for a in self.row_action[first_row[code] : first_row[code + 1]]]
+
+    def reachable(self) -> np.ndarray:
+        """For each state, whether some sequence of outcomes leads to it from the start."""
+        from scipy import sparse
+
+        outcomes, size = self.outcomes, len(self.state_labels)
+        going_on, start = ~outcomes.terminal, self.process.start
+        origin = np.append(outcomes.state[going_on], np.full(len(start), size))
+        links = (origin, np.append(outcomes.next_state[going_on], start))
+        graph = sparse.csr_array((np.ones(len(origin)), links), (size + 1, size + 1))
+        reached = np.zeros(size + 1, bool)
+        reached[sparse.csgraph.breadth_first_order(graph, size, return_predecessors=False)] = True
+        reached[outcomes.next_state[reached[outcomes.state]]] = True
+        return reached[:-1]
 
     def to_table(self) -> pd.DataFrame:
         """A row per outcome, as `from_table` takes it."""

@@ -1,5 +1,6 @@
 """A model as the planners see it: no labels, and always rewards to maximise."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -102,6 +103,13 @@ class Process:
         recurring = reward[self.graph.successor < self.size]
         low, high = recurring.min(initial=0) * self.duration, recurring.max(initial=0) * self.duration
         return float(low + reward.min(initial=0)), float(high + reward.max(initial=0))
+
+    def steps_until(self, negligible: float) -> int:
+        """Without a horizon, the step after which the rest of any return is worth less than `negligible`."""
+        low, high = self.return_range
+        if self.discount == 0 or high - low <= negligible:
+            return 1
+        return math.ceil(math.log(negligible / (high - low)) / math.log(self.discount))
 
     def keeping(self, rows: np.ndarray) -> "Process":
         """The process with only these rows, given in rising order."""

@@ -44,7 +44,7 @@ def outcomes_from_table(table: Any, columns: Mapping[str, str] | None, unit: str
     actions, (action,) = _coded(frame, ["action"], locate)
     never = np.zeros(len(frame), bool)
     terminal = cells.flags(frame["terminal"], "terminal", locate) if "terminal" in frame else never
-    step, first_step = _steps(numbers("step"), locate) if "step" in frame else (never.astype(np.int8), None)
+    step, first_step = numbered_steps(numbers("step"), locate) if "step" in frame else (never.astype(np.int8), None)
     for position in np.flatnonzero((state < 0) | (action < 0) | ((next_state < 0) & ~terminal))[:1]:
         name = "state" if state[position] < 0 else "action" if action[position] < 0 else "next_state"
         raise InputError(f"The {name} in {locate(position)} is empty. Fill it in.")
@@ -70,7 +70,7 @@ def _coded(frame: pd.DataFrame, names: list[str], locate: cells.Locate) -> tuple
     return Labels(known, names[0]), coded
 
 
-def _steps(step: np.ndarray, locate: cells.Locate) -> tuple[np.ndarray, int]:
+def numbered_steps(step: np.ndarray, locate: cells.Locate) -> tuple[np.ndarray, int]:
     for position in np.flatnonzero(~((step >= 0) & (step < 2**31) & (step == step.round())))[:1]:
         raise InputError(f"The step in {locate(position)} is {step[position]:g}. Give each row a whole number.")
     present = np.unique(step)

@@ -2,8 +2,18 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 # The relative error allowed for floating-point arithmetic in one backup.
 ROUNDING = 16 * 2.0**-53
+
+
+def corridor_widths(influence: np.ndarray) -> np.ndarray:
+    """How far each curve may stray, relatively, given how much its errors matter at the start.
+
+    Knots grow as width^(-1/2), so this power gives the least error for the work.
+    """
+    return np.maximum(influence, 1e-9) ** (-2 / 3)
 
 
 @dataclass(frozen=True)

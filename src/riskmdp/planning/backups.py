@@ -10,10 +10,10 @@ from riskmdp.runtime import threads
 
 
 class Backups:
-    def __init__(self, process: Process, measure: Measure, sense: float = 1.0) -> None:
+    def __init__(self, process: Process, measure: Measure) -> None:
         self.process = process
         self.measure = Mean() if measure.neutral else measure
-        self.rule = sweeps.Rule(process.discount, measure.parameters, measure.neutral, measure.averse, sense)
+        self.rule = sweeps.Rule(process.discount, measure.parameters, measure.neutral, measure.averse)
         self.formula = self.measure.pointer
         self.nodes = np.arange(process.size, dtype=np.uint32)
         self.work = process.outcomes_per_step * (1 if measure.neutral else 3)

@@ -7,6 +7,7 @@ whatever the corridor; the corridor narrows until they are close enough at the s
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,7 @@ from riskmdp.measures.mean import Mean
 from riskmdp.model import ragged
 from riskmdp.model.process import Process
 from riskmdp.planning import knots, nested
-from riskmdp.planning.accuracy import ROUNDING, Tolerance
+from riskmdp.planning.accuracy import ROUNDING, Tolerance, corridor_widths
 from riskmdp.planning.backups import Backups
 from riskmdp.planning.curves import Curve, Curves, sweep
 from riskmdp.runtime import memory, progress
@@ -43,28 +44,25 @@ class Enclosure:
     pieces: list[Pieces]
     """By step, the rows that are greedy on the upper curves, if they were asked for."""
 
-
-def cvar_by_budget(curve: Curve, tail: float) -> np.ndarray:
-    """What starting from each knot's budget achieves."""
-    return curve.knot - curve.height / tail
+    @property
+    def gap(self) -> float:
+        return self.high - self.low
 
 
 def cvar_judge(tail: float) -> Judge:
-    return lambda upper, lower: (cvar_by_budget(upper, tail).max(), cvar_by_budget(lower, tail).max())
+    return lambda upper, lower: (upper.cvar_by_knot(tail).max(), lower.cvar_by_knot(tail).max())
 
 
 class Shortfall:
-    """Encloses the least shortfall of a process; if `adversarial`, that of every way to choose its rows.
+    """Encloses the least shortfall of a process.
 
     `judge` turns the two curves at the start into the bounds that must meet the tolerance.
     """
 
     def __init__(
-        self, process: Process, tail: float, tolerance: Tolerance, judge: Judge, adversarial: bool = False
+        self, process: Process, tail: float, tolerance: Tolerance, judge: Judge
     ) -> None:
         self.process, self.tail, self.tolerance, self.judge = process.pooled(), tail, tolerance, judge
-        self.adversarial = adversarial
-        self.sense = -1.0 if adversarial else 1.0
         self.means = Backups(self.process, Mean())
         self.close = Tolerance(None, 1e-10, process.typical_reward)
         self.neutral = nested.solve(self.process, Mean(), self.close)
@@ -84,8 +82,8 @@ class Shortfall:
         process = self.process
         low, high = process.return_range
         floor, in_place = low - (high - low) / 8 - 1e-300, process.horizon is None
-        task = knots.Task(process.discount, self.tail, floor, 1.0, self.sense, in_place, True, 0.0)
-        return Curves(process, task), Curves(process, task._replace(side=-1.0, sense=1.0))
+        task = knots.Task(process.discount, self.tail, floor, 1.0, in_place, True, 0.0)
+        return Curves(process, task), Curves(process, task._replace(side=-1.0))
 
     def _judged(self, upper: Curves, lower: Curves, pieces: list[Pieces]) -> Enclosure:
         above, below = upper.at_start(), lower.at_start()
@@ -102,8 +100,8 @@ class Shortfall:
 
     def _narrowing(self, found: Enclosure, before: float, spent: int) -> float | None:
         """The factor by which to narrow the corridor; None if that has stopped helping or costs too much."""
-        gap = found.high - found.low
-        hopeless = gap > 0.8 * before and (self.adversarial or gap < 64 * self.rounding)
+        gap = found.gap
+        hopeless = gap > 0.8 * before and gap < 64 * self.rounding
         if hopeless or spent > _MOST_EFFORT or gap == 0:
             return None
         return min(max(0.8 * self._allowed(found) / gap, 0.2), 0.7)
@@ -116,20 +114,16 @@ class Shortfall:
         for step in range(steps):
             yield process.discount**step * np.minimum(mass / self.tail, 1)
             arriving = np.zeros_like(mass)
-            knots.spread(process.at(step), mass, self.adversarial, arriving)
+            knots.spread(process.at(step), mass, arriving)
             mass = np.minimum(arriving, 1)
-
-    @staticmethod
-    def _widths(influence: np.ndarray) -> np.ndarray:
-        # Knots grow as width^(-1/2), so this power gives the least error for the work.
-        return np.maximum(influence / influence.max(), 1e-9) ** (-2 / 3)
 
     def _stationary(self) -> Enclosure:
         process = self.process
         acting = np.flatnonzero(np.diff(process.graph.first_row))
         order = acting[np.argsort(-self.neutral.low_by_state[acting], kind="stable")].astype(np.uint32)
         steps = min(int(14 * process.duration), 2000)
-        widths = self._widths(sum(self._influence(steps), start=np.full(process.size + 1, process.discount**steps)))
+        influence = sum(self._influence(steps), start=np.full(process.size + 1, process.discount**steps))
+        widths = corridor_widths(influence / influence.max())
         outer = self._outer_curves(order)
 
         def begin() -> tuple[Curves, Curves]:
@@ -138,14 +132,13 @@ class Shortfall:
                 curves.begin_with(order, knot, kink)
             return sides
 
-        def settle(width: np.ndarray) -> Iterator[None]:
-            everything = True
-            while sweep(
-                [(curves, curves.task._replace(everything=everything)) for curves in (upper, lower)],
-                process.graph, order, width, _NO_PREFERENCE,
-            ):  # fmt: skip
-                everything = False
-                yield
+        def settle(width: np.ndarray) -> Iterator[int]:
+            """Sweep until nothing moves, and give the number of curves that each sweep changed."""
+            for sweeps in range(int(20 * process.duration) + 20):
+                tasks = [(curves, curves.task._replace(everything=not sweeps)) for curves in (upper, lower)]
+                if not (changed := sweep(tasks, process.graph, order, width, _NO_PREFERENCE)):
+                    return
+                yield changed
 
         upper, lower = begin()
         if len(process.graph.reward) > 2000 or any(
@@ -153,20 +146,21 @@ class Shortfall:
         ):
             upper, lower = begin()
         found = self._judged(upper, lower, [])
-        first_gap, before = found.high - found.low, math.inf
+        first_gap = before = found.gap
         width = first_gap / process.duration / 8
-        try:
+        with suppress(TooLarge):  # the curves so far still hold the truth
             while not self._met(found):
-                for _ in settle(width * widths):
-                    found = self._judged(upper, lower, [])
-                    progress.report_gap(_TASK, first_gap, found.high - found.low, self._allowed(found))
-                    if self._met(found) or upper.spent + lower.spent > _MOST_EFFORT:
+                busiest = 0
+                for changed in settle(width * widths):
+                    previous, found, busiest = found, self._judged(upper, lower, []), max(busiest, changed)
+                    progress.report_gap(_TASK, first_gap, found.gap, self._allowed(found))
+                    slowing = previous.gap - found.gap < 0.3 * found.gap / process.duration
+                    fading = slowing and found.gap < 0.6 * before and changed < 0.7 * busiest
+                    if fading or self._met(found) or upper.spent + lower.spent > _MOST_EFFORT:
                         break
                 if (factor := self._narrowing(found, before, upper.spent + lower.spent)) is None:
                     break
-                width, before = width * factor, found.high - found.low
-        except TooLarge:
-            pass  # the curves so far still hold the truth
+                width, before = width * factor, found.gap
         if not self.slack:
             return self._judged(upper, lower, [])
         preference = self.means.scores(self.neutral.low_by_state)
@@ -181,9 +175,8 @@ class Shortfall:
         """
         process = self.process
         floor, ceiling = process.return_range
-        neutral = nested.solve(process, Mean(), self.close, -1.0) if self.adversarial else self.neutral
-        worst = nested.solve(process, CVaR(0), self.close, self.sense).low_by_state[nodes]
-        mean = np.maximum(neutral.low_by_state[nodes], worst)
+        worst = nested.solve(process, CVaR(0), self.close).low_by_state[nodes]
+        mean = np.maximum(self.neutral.low_by_state[nodes], worst)
         slope = np.clip((ceiling - mean) / max(ceiling - floor, 1e-300), 0, 1)
         # Where budget - worst meets slope * (budget - floor).
         meeting = np.clip(worst + (worst - floor) * slope / np.maximum(1 - slope, 1e-300), worst, ceiling)
@@ -193,7 +186,7 @@ class Shortfall:
     def _by_step(self, horizon: int) -> Enclosure:
         process = self.process
         memory.require(100 * horizon * process.size, f"Planning {horizon:,} steps", "Shorten the horizon.")
-        widths = self._widths(np.array(list(self._influence(horizon))))
+        widths = corridor_widths(np.array(list(self._influence(horizon))))
         found = self._backward(0 * widths, _EXACT_EFFORT)[0] if len(process.graph.reward) < _EXACT_EFFORT else None
         if found is not None:
             return found
@@ -211,7 +204,7 @@ class Shortfall:
             found, total = latest, total + spent
             if self._met(found) or (factor := self._narrowing(found, before, total)) is None:
                 return found
-            width, before = width * (factor if factor > 0.2 else 0.05), found.high - found.low
+            width, before = width * (factor if factor > 0.2 else 0.05), found.gap
 
     def _backward(self, widths: np.ndarray, effort: float) -> tuple[Enclosure | None, int]:
         """One pass from the last step to the first, and its work; None if that would pass `effort`."""

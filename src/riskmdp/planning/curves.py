@@ -24,7 +24,16 @@ class Curve(NamedTuple):
     knot: np.ndarray
     height: np.ndarray
 
-    def __call__(self, budget: np.ndarray) -> np.ndarray:
+    @classmethod
+    def of(cls, knot: np.ndarray, kink: np.ndarray) -> "Curve":
+        """From knots in rising order. For a distribution, they are its outcomes and the kinks their chances."""
+        return cls(knot, np.append(0, np.cumsum(np.cumsum(kink)[:-1] * np.diff(knot))))
+
+    def cvar_by_knot(self, tail: float) -> np.ndarray:
+        """Rockafellar and Uryasev's formula at each knot. The greatest is the CVaR."""
+        return self.knot - self.height / tail
+
+    def __call__(self, budget: np.ndarray | float) -> np.ndarray:
         return np.interp(budget, self.knot, self.height) + np.maximum(budget - self.knot[-1], 0)
 
 
@@ -51,7 +60,7 @@ class Curves:
         store, process = self.store, self.process
         which, items = ragged.spans(store.begin[CURRENT, process.start], store.end[CURRENT, process.start])
         kink, knot = ragged.pooled(store.kink[items] * process.start_probability[which], store.knot[items])
-        return Curve(knot, np.append(0, np.cumsum(np.cumsum(kink)[:-1] * np.diff(knot))))
+        return Curve.of(knot, kink)
 
     def pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """How many pieces each state has, and each piece's lower edge and row; -1 for a state with no rows."""
@@ -108,8 +117,8 @@ def sweep(
     order: np.ndarray,
     width: np.ndarray,
     preference: np.ndarray,
-) -> bool:
-    """Back up the nodes of `order` on each side, and say whether any curve changed.
+) -> int:
+    """Back up the nodes of `order` on each side, and say how many curves changed.
 
     The parts depend on the model alone, so the result does not depend on the number of threads.
     """
@@ -147,4 +156,4 @@ def sweep(
                 memory.require(224 * curves.workspace * len(parts), "Closing the gap", "Allow a larger tolerance.")
     for curves, _ in sides:
         curves.store.changed[:] = changed[curves]
-    return any(nodes.any() for nodes in changed.values())
+    return sum(map(np.count_nonzero, changed.values()))

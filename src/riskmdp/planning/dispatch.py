@@ -16,16 +16,15 @@ from riskmdp.model.mdp import MDP, checked_model
 from riskmdp.model.process import Process
 from riskmdp.planning import atoms, budget, nested
 from riskmdp.planning.accuracy import Tolerance
-from riskmdp.planning.chain import chain
+from riskmdp.planning.budgeted import Budgeted
+from riskmdp.planning.chain import Chain
 from riskmdp.planning.results import Distribution, Result
-from riskmdp.planning.unroll import Unrolling
 from riskmdp.policies.binding import Binding
 from riskmdp.policies.plain import as_policy, from_rows
 from riskmdp.policies.policy import Policy
 from riskmdp.policies.stepping import Budget
 
-_SIX_DIGITS, _THREE_DIGITS = 1e-6, 1e-3
-_SAMPLES = (1_000, 4_000, 16_000, 64_000, 256_000, 1_000_000)
+_SIX_DIGITS, _THREE_DIGITS, _TWO_DIGITS = 1e-6, 1e-3, 1e-2
 
 
 @dataclass(frozen=True)
@@ -33,9 +32,6 @@ class _Bounds:
     low: float
     high: float
     by_state: np.ndarray | None = None
-
-
-Found = TypeVar("Found", _Bounds, budget.Enclosure)
 
 
 def solve(mdp: MDP, objective: Objective, *, tolerance: float | None = None) -> Result:
@@ -65,47 +61,40 @@ def evaluate(mdp: MDP, policy: Any, objective: Objective, *, tolerance: float | 
     thousandth for a policy with a budget.
     """
     measure = _stepwise(mdp, objective)
-    binding = Binding(mdp, as_policy(mdp, policy))
-    wanted = _tolerance(mdp, tolerance, _SIX_DIGITS if measure and not binding.policy.memory else _THREE_DIGITS)
-
-    def bound(process: Process, adversarial: bool) -> _Bounds:
-        if measure is None:
-            assert isinstance(objective, CVaR)
-            judge = budget.cvar_judge(objective.tail)
-            enclosure = budget.Shortfall(process, objective.tail, wanted, judge, adversarial).enclose()
-            return _Bounds(enclosure.low, enclosure.high)
-        return _nested_bounds(process, measure, wanted, adversarial)
-
-    if binding.policy.memory is None:
-        process, defined = chain(binding)
-        bounds = bound(process, False)
-        if bounds.by_state is not None:
-            bounds.by_state[:-1][~defined] = np.nan
+    chain = Chain.of(Binding(mdp, as_policy(mdp, policy)))
+    policy = chain.binding.policy
+    wanted = _tolerance(mdp, tolerance, _SIX_DIGITS if measure and not policy.memory else _THREE_DIGITS)
+    if measure is None:
+        assert isinstance(objective, CVaR)
+        bounds = _evaluate_cvar(chain, objective.tail, wanted)
+    elif policy.memory:
+        bounds = _Bounds(*Budgeted(chain, wanted).nested(measure))
     else:
-        bounds = _refined(binding, bound, wanted, _SAMPLES[2:] if measure else _SAMPLES)
-    return _checked(_result(mdp, objective, bounds, binding.policy), bounds, wanted)
+        defined = np.append(chain.defined(), True)
+        found = nested.solve(chain.process, measure, wanted)
+        bounds = _Bounds(found.low, found.high, np.where(defined, found.low_by_state, np.nan))
+    return _checked(_result(mdp, objective, bounds, policy), bounds, wanted)
 
 
 def distribution(mdp: MDP, policy: Any, *, tolerance: float | None = None) -> Distribution:
     """The distribution of a policy's return, computed rather than sampled.
 
-    Small cases come out exact. Otherwise its `error` is at most `tolerance`: by default a thousandth of the
-    larger of the mean and a typical reward.
+    Small cases come out exact. Otherwise its `error` is at most `tolerance`: by default a thousandth (for a
+    policy with a budget, a hundredth) of the larger of the mean and a typical reward.
     """
-    binding = Binding(checked_model(mdp), as_policy(mdp, policy))
-    wanted = _tolerance(mdp, tolerance, _THREE_DIGITS)
-
-    def enclose(process: Process, adversarial: bool) -> budget.Enclosure:
-        aim = wanted if adversarial or tolerance is not None else wanted.times(0.1)  # for a smoother histogram
-        return budget.Shortfall(process, atoms.FINEST_TAIL, aim, atoms.judge, adversarial).enclose()
-
-    if binding.policy.memory is None:
-        found = enclose(chain(binding)[0], False)
+    chain = Chain.of(Binding(checked_model(mdp), as_policy(mdp, policy)))
+    if chain.binding.policy.memory:
+        wanted = _tolerance(mdp, tolerance, _TWO_DIGITS)
+        outcomes, probabilities, error = Budgeted(chain, wanted).distribution()
     else:
-        found = _refined(binding, enclose, wanted, _SAMPLES)
-    outcomes, probabilities = (array[:: int(mdp.sign)].copy() for array in atoms.of(found.upper))
-    result = Distribution(mdp.sign * outcomes + 0.0, probabilities, found.high - found.low, mdp.sign < 0)
-    return _checked(result, _Bounds(found.low, found.high), wanted)
+        chain.defined()
+        wanted = _tolerance(mdp, tolerance, _THREE_DIGITS)
+        aim = wanted.times(0.1) if tolerance is None else wanted  # for a smoother histogram
+        found = budget.Shortfall(chain.process, atoms.FINEST_TAIL, aim, atoms.judge).enclose()
+        (outcomes, probabilities), error = atoms.of(found.upper), found.gap
+    mean, order = outcomes @ probabilities, slice(None, None, int(mdp.sign))
+    result = Distribution(mdp.sign * outcomes[order] + 0.0, probabilities[order].copy(), error, mdp.sign < 0)
+    return _checked(result, _Bounds(mean, mean + error), wanted)
 
 
 def _stepwise(mdp: MDP, objective: Any) -> Measure | None:
@@ -128,30 +117,16 @@ def _tolerance(mdp: MDP, absolute: float | None, relative: float) -> Tolerance:
     return Tolerance(absolute, relative, mdp.process.typical_reward)
 
 
-def _nested_bounds(process: Process, measure: Measure, wanted: Tolerance, adversarial: bool) -> _Bounds:
-    if not adversarial:
-        found = nested.solve(process, measure, wanted)
-        return _Bounds(found.low, found.high, found.low_by_state)
-    worst, best = (nested.solve(process, measure, wanted.times(1e-3), sense) for sense in (-1.0, 1.0))
-    return _Bounds(worst.low, best.high)
+def _evaluate_cvar(chain: Chain, tail: float, wanted: Tolerance) -> _Bounds:
+    def best(process: Process, tolerance: Tolerance) -> budget.Enclosure:
+        return budget.Shortfall(process, tail, tolerance, budget.cvar_judge(tail)).enclose()
 
-
-def _refined(
-    binding: Binding, bound: Callable[[Process, bool], Found], wanted: Tolerance, samples: tuple[int, ...]
-) -> Found:
-    """Bounds for a policy with a budget, from ever finer unrollings."""
-    found = bound(Unrolling(binding, samples[0]).process(), True)
-    for count in samples[1:]:
-        if wanted.met(found.low, found.high):
-            break
-        try:
-            unrolling = Unrolling(binding, count)
-            found = bound(unrolling.process(), True)
-        except TooLarge:
-            break
-        if unrolling.complete:
-            break
-    return found
+    if chain.binding.policy.memory:
+        model = chain.binding.mdp.process
+        return _Bounds(*Budgeted(chain, wanted).cvar(tail, lambda tolerance: best(model, tolerance).high))
+    chain.defined()
+    found = best(chain.process, wanted)
+    return _Bounds(found.low, found.high)
 
 
 def _solve_by_budget(mdp: MDP, tail: float, wanted: Tolerance) -> tuple[_Bounds, Policy]:
@@ -160,29 +135,27 @@ def _solve_by_budget(mdp: MDP, tail: float, wanted: Tolerance) -> tuple[_Bounds,
     found = shortfall.enclose(with_policy=True)
     first_piece, edge, rows = budget.joined(found.pieces)
     policy = from_rows(mdp, rows, mdp.horizon, first_piece=first_piece, edge=edge)
-    low, high = process.return_range
     # The best budget is often exactly what is safe, so begin a trifle lower, where rounding cannot matter.
     trifle = shortfall.slack * process.duration / tail
-    achieved = budget.cvar_by_budget(found.upper, tail)
+    achieved = found.upper.cvar_by_knot(tail)
     best = found.upper.knot[achieved >= achieved.max() - trifle / 4]
     starts = np.unique(best[np.linspace(0, len(best) - 1, 5).round().astype(int)])
     starts = starts[np.append(True, np.diff(starts) > 1000 * trifle)] - trifle / 2
-    policies = [
-        replace(policy, memory=Budget(float(start), mdp.discount or 1.0, min(low, float(start)), max(high, float(start))))
-        for start in starts
-    ]
+    policies = [replace(policy, memory=Budget(float(start), mdp.discount or 1.0)) for start in starts]
 
     def mean(candidate: Policy) -> float:
-        return _nested_bounds(Unrolling(Binding(mdp, candidate), _SAMPLES[0]).process(), Mean(), wanted, True).low
+        histories = Budgeted(Chain.of(Binding(mdp, candidate)), wanted).histories
+        return histories.outcomes @ histories.probabilities
 
     return _Bounds(found.low, found.high), max(policies, key=mean) if len(policies) > 1 else policies[0]
 
 
 def _result(mdp: MDP, objective: Objective, bounds: _Bounds, policy: Policy) -> Result:
-    value, other = mdp.sign * bounds.low + 0.0, mdp.sign * bounds.high + 0.0
+    value, other = (float(mdp.sign * bound) + 0.0 for bound in (bounds.low, bounds.high))
     values = None
     if bounds.by_state is not None:
-        values = pd.Series(mdp.sign * bounds.by_state[:-1] + 0.0, mdp.state_labels.index, name="value")
+        by_state = np.where(mdp.is_terminal, 0.0, mdp.sign * bounds.by_state[:-1])
+        values = pd.Series(by_state + 0.0, mdp.state_labels.index, name="value")
     return Result(objective, value, (min(value, other), max(value, other)), policy, values, mdp.start, mdp.start_assumed)
 
 

@@ -12,6 +12,7 @@ from numba import uint64
 
 from riskmdp.model.process import Graph
 from riskmdp.planning.accuracy import ROUNDING
+from riskmdp.planning.merging import merge_runs
 from riskmdp.runtime.jit import inlined, kernel
 
 X, HEIGHT, SLOPE, ROW = range(4)
@@ -38,8 +39,6 @@ class Task(NamedTuple):
     """A budget below every knot."""
     side: float
     """1 to keep above the truth, -1 to keep below."""
-    sense: float
-    """1 for the least shortfall over rows, -1 for the greatest."""
     in_place: bool
     """Whether this improves a stationary curve, or makes that of the step before."""
     everything: bool
@@ -48,23 +47,10 @@ class Task(NamedTuple):
     """If above 0, record the best row by budget; a preferred row may be this much worse."""
 
 
-@inlined
-def _merge(source: np.ndarray, target: np.ndarray, begin: int, middle: int, end: int) -> None:
-    left, right, out = uint64(begin), uint64(middle), uint64(begin)
-    while left < uint64(middle) and right < uint64(end):
-        from_right = uint64(source[0, right] < source[0, left])
-        taken = right if from_right else left
-        target[0, out], target[1, out] = source[0, taken], source[1, taken]
-        left, right, out = left + uint64(1) - from_right, right + from_right, out + uint64(1)
-    rest = left if left < uint64(middle) else right
-    for i in range(uint64(end) - out):
-        target[0, out + i], target[1, out + i] = source[0, rest + i], source[1, rest + i]
-
-
 @kernel
 def _row_curve(graph: Graph, row: int, task: Task, store: Store, work: np.ndarray, runs: np.ndarray) -> int:
     """Sum a row's successors into `work[0]`, and return its length; -1 if it does not fit."""
-    source, target = work[1], work[2]
+    source = work[1]
     size = count = 0
     for outcome in range(graph.first_outcome[row], graph.first_outcome[row + 1]):
         begin, end = store.begin[CURRENT, graph.successor[outcome]], store.end[CURRENT, graph.successor[outcome]]
@@ -76,12 +62,7 @@ def _row_curve(graph: Graph, row: int, task: Task, store: Store, work: np.ndarra
             source[0, uint64(size) + i] = reward + task.discount * store.knot[uint64(begin) + i]
             source[1, uint64(size) + i] = probability * store.kink[uint64(begin) + i]
         size, count = size + end - begin, count + 1
-    while count > 1:
-        runs[count] = runs[count + 1] = size
-        for run in range(0, count, 2):
-            _merge(source, target, runs[run], runs[run + 1], runs[run + 2])
-            runs[run // 2] = runs[run]
-        source, target, count = target, source, (count + 1) // 2
+    source = work[1 + merge_runs(work[1:3], runs, count, size)]
 
     curve, last = work[0], uint64(0)
     x, height, slope = task.floor, 0.0, 0.0
@@ -101,52 +82,50 @@ def _height(curve: np.ndarray, i: int, x: float) -> float:
 
 
 @inlined
-def _put(curve: np.ndarray, i: int, x: float, height: float, slope: float, row: float) -> int:
+def _put(curve: np.ndarray, i: int, x: float, height: float, slope: float, row: float) -> None:
     curve[X, i], curve[HEIGHT, i], curve[SLOPE, i], curve[ROW, i] = x, height, slope, row
-    return i + uint64(1)
 
 
 @kernel
 def _envelope(
-    held: np.ndarray, held_size: int, new: np.ndarray, new_size: int, row: int, lift: float, sense: float, out: np.ndarray
+    held: np.ndarray, held_size: int, new: np.ndarray, new_size: int, row: int, lift: float, out: np.ndarray
 ) -> int:
-    """The better of `held` and `new + lift` at every budget; its length, or -1 if it may not fit."""
-    if 2 * (held_size + new_size) > out.shape[1]:
+    """The lower of `held` and `new + lift` at every budget; its length, or -1 if it may not fit."""
+    if 2 * (held_size + new_size + 1) > out.shape[1]:
         return -1
     i = j = size = uint64(0)
     if held_size == 0:
         for j in range(uint64(new_size)):
             _put(out, j, new[X, j], new[HEIGHT, j] + lift, new[SLOPE, j], row)
         return new_size
+    held[X, held_size] = new[X, new_size] = np.inf
     x, was_new = held[X, 0], False
-    while True:
-        next_held = held[X, i + uint64(1)] if i + uint64(1) < uint64(held_size) else np.inf
-        next_new = new[X, j + uint64(1)] if j + uint64(1) < uint64(new_size) else np.inf
-        following = min(next_held, next_new)
-        lead = sense * (_height(held, i, x) - _height(new, j, x) - lift)
-        gaining = sense * (held[SLOPE, i] - new[SLOPE, j])
-        is_new = lead > 0 or (lead == 0 and gaining > 0)
-        crossing = np.inf
-        if following < np.inf and (lead + gaining * (following - x) > 0) != is_new and gaining != 0:
+    while x < np.inf:
+        next_held, next_new = held[X, i + uint64(1)], new[X, j + uint64(1)]
+        following = next_held if next_held < next_new else next_new
+        held_height, new_height = _height(held, i, x), _height(new, j, x) + lift
+        lead, gaining = held_height - new_height, held[SLOPE, i] - new[SLOPE, j]
+        is_new, crossing = lead > 0, np.inf
+        if (lead + gaining * (following - x) > 0) != is_new and following < np.inf:
             crossing = x - lead / gaining
-        if crossing <= x:
-            is_new = not is_new
+            is_new ^= crossing <= x
+        # Always written and only sometimes kept, as a branch here could not be predicted.
         if is_new:
-            if not was_new or new[X, j] == x:
-                size = _put(out, size, x, _height(new, j, x) + lift, new[SLOPE, j], row)
-        elif was_new or held[X, i] == x:
-            size = _put(out, size, x, _height(held, i, x), held[SLOPE, i], held[ROW, i])
+            _put(out, size, x, new_height, new[SLOPE, j], row)
+            size += uint64((not was_new) | (new[X, j] == x))
+        else:
+            _put(out, size, x, held_height, held[SLOPE, i], held[ROW, i])
+            size += uint64(was_new | (held[X, i] == x))
         was_new = is_new
         if x < crossing < following:
             was_new = not is_new
             if was_new:
-                size = _put(out, size, crossing, _height(new, j, crossing) + lift, new[SLOPE, j], row)
+                _put(out, size, crossing, _height(new, j, crossing) + lift, new[SLOPE, j], row)
             else:
-                size = _put(out, size, crossing, _height(held, i, crossing), held[SLOPE, i], held[ROW, i])
-        if following == np.inf:
-            return np.int64(size)
-        x = following
-        i, j = i + uint64(next_held == x), j + uint64(next_new == x)
+                _put(out, size, crossing, _height(held, i, crossing), held[SLOPE, i], held[ROW, i])
+            size += uint64(1)
+        x, i, j = following, i + uint64(next_held <= next_new), j + uint64(next_new <= next_held)
+    return np.int64(size)
 
 
 @kernel
@@ -155,11 +134,10 @@ def _corridor(
 ) -> int:
     """Points (budget, height, room to stray) for thinning; how many, or 0 if the old curve is close enough.
 
-    The room is `width * (tail + slope)`, which moves CVaR by at most twice `width`. It stops at the old
-    curve, so curves only ever move towards the truth. That keeps a backup from raising the upper curve,
-    which is what guarantees the greedy policy.
+    The room is `width * (tail + slope)`, which moves CVaR by at most twice `width`. Upward it stops at the
+    old curve. That keeps a backup from ever raising the upper curve, which guarantees the greedy policy.
     """
-    old_x = old_height = old_slope = 0.0
+    old_x = old_height = old_slope = widest = 0.0
     i, count, moved = 0, 0, not task.in_place
     while i + 1 < size or old < old_end:
         next_own = curve[X, i + 1] if i + 1 < size else np.inf
@@ -173,8 +151,10 @@ def _corridor(
             while old < old_end and store.knot[old] <= x:
                 old, old_slope = old + 1, old_slope + store.kink[old]
             apart = task.side * (old_height - height)
-            moved |= apart > _SETTLED * room + 64 * ROUNDING * (height + abs(x) * slope)
-            room = min(room, max(apart, 0.0))
+            widest = max(widest, room)  # thinning cannot always win back what it gave up earlier
+            moved |= apart > _SETTLED * widest + 64 * ROUNDING * (height + abs(x) * slope)
+            if task.side > 0:
+                room = min(room, max(apart, 0.0))
         count = count if height > 0 else 0
         out[X, count], out[HEIGHT, count], out[2, count] = x, height, room
         count += 1
@@ -261,12 +241,12 @@ def back_up(
             length = _row_curve(graph, row, task, store, work, runs)
             if length >= 0 and task.slack > 0:
                 lift = task.slack * _rank(preference, row - base, first - base, last - base)
-                piece_count = _envelope(pieces, piece_count, work[0], length, row, lift, task.sense, spare_pieces)
+                piece_count = _envelope(pieces, piece_count, work[0], length, row, lift, spare_pieces)
                 pieces, spare_pieces = spare_pieces, pieces
             if length < 0 or last - first == 1:
                 best, size = work[0], length
             else:
-                size = _envelope(best, size, work[0], length, row, 0.0, task.sense, spare)
+                size = _envelope(best, size, work[0], length, row, 0.0, spare)
                 best, spare = spare, best
             if size < 0 or piece_count < 0:
                 return position, free, spent, NEEDS_WORKSPACE
@@ -296,11 +276,10 @@ def back_up(
 
 
 @kernel
-def spread(graph: Graph, mass: np.ndarray, shared: bool, arriving: np.ndarray) -> None:
-    """Add to `arriving` the chance of each next state: with every row taken in full, or an equal share."""
+def spread(graph: Graph, mass: np.ndarray, arriving: np.ndarray) -> None:
+    """Add to `arriving` the chance of each next state, as if every row were taken."""
     for node in range(len(mass) - 1):
         first, last = graph.first_row[node], graph.first_row[node + 1]
-        if mass[node] > 1e-30 and last > first:
-            leaving = mass[node] / (last - first) if shared else mass[node]
+        if mass[node] > 1e-30:
             for outcome in range(graph.first_outcome[first], graph.first_outcome[last]):
-                arriving[graph.successor[outcome]] += leaving * graph.probability[outcome]
+                arriving[graph.successor[outcome]] += mass[node] * graph.probability[outcome]

@@ -28,9 +28,9 @@ class Values:
     choice: np.ndarray
 
 
-def solve(process: Process, measure: Measure, tolerance: Tolerance, sense: float = 1.0) -> Values:
+def solve(process: Process, measure: Measure, tolerance: Tolerance) -> Values:
     """Close the gap to the tolerance, or as far as rounding lets it be closed."""
-    backups = Backups(process, measure, sense)
+    backups = Backups(process, measure)
     if process.horizon is not None:
         return _backward_induction(backups, process.horizon)
     return _bounded(backups, *Iteration(backups, tolerance).run())

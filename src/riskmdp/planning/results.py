@@ -36,7 +36,7 @@ class Result:
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """The distribution of a policy's return (or total cost), on its cautious side."""
+    """The distribution of a policy's return (or total cost)."""
 
     outcomes: np.ndarray
     """In rising order."""

@@ -1,6 +1,5 @@
 """Sampled episodes."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from numba import uint64
 
 from riskmdp.errors import count
 from riskmdp.model.mdp import MDP, checked_model
-from riskmdp.model.process import Graph, Process
+from riskmdp.model.process import Graph
 from riskmdp.planning.results import Simulation
 from riskmdp.policies import stepping
 from riskmdp.policies.agent import generator
@@ -76,19 +75,12 @@ def _play(
     return -1
 
 
-def _cut_off(process: Process) -> int:
-    low, high = process.return_range
-    if process.discount == 0 or low == high:
-        return 1
-    return math.ceil(math.log(1e-9 * process.typical_reward / (high - low)) / math.log(process.discount))
-
-
 def simulate(mdp: MDP, policy: Any, episodes: int = 1000, seed: Any = None) -> Simulation:
     """Play a policy, in any form that `evaluate` takes, for some episodes."""
     binding = Binding(checked_model(mdp), as_policy(mdp, policy))
     episodes, random, process, policy = count("episodes", episodes), generator(seed), mdp.process, binding.policy
     memory.require(48 * episodes, f"Simulating {episodes:,} episodes", "Ask for fewer.")
-    steps = process.horizon or _cut_off(process)
+    steps = process.horizon or process.steps_until(1e-9 * process.typical_reward)
     states = random.choice(process.start, episodes, p=process.start_probability)
     streams = random.integers(2**64, size=episodes, dtype=np.uint64)
     returns, lengths = np.empty(episodes), np.empty(episodes, np.int64)

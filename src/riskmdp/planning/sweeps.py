@@ -17,8 +17,6 @@ class Rule(NamedTuple):
     parameters: np.ndarray
     neutral: bool
     averse: bool
-    sense: float
-    """1 to take each node's best row, -1 to take its worst."""
 
 
 class Chain(NamedTuple):
@@ -93,7 +91,6 @@ def sweep(
     With one array for both, this is Gauss-Seidel. `choice` holds each node's row, which is kept on a tie.
     """
     least, greatest = np.inf, -np.inf
-    can_skip = rule.averse and rule.sense > 0
     for node in nodes:
         held = chosen = choice[node]
         if rule.neutral:
@@ -105,9 +102,9 @@ def sweep(
             if row == held:
                 continue
             value = row_mean(graph, row, rule.discount, source)
-            if not rule.neutral and not (can_skip and value <= best):
+            if not rule.neutral and not (rule.averse and value <= best):
                 value = row_risk(graph, row, rule, formula, source, scratch)
-            if rule.sense * value > rule.sense * best:
+            if value > best:
                 best, chosen = value, row
                 if not rule.neutral:
                     _hold(graph, node, row, best, rule, source, chain, scratch)
@@ -213,17 +210,16 @@ def step_back(
     `later` and `now` have three rows: the value, the mean under the chosen rows, and the rounding error.
     """
     values, means, errors = later[0], later[1], later[2]
-    can_skip = rule.averse and rule.sense > 0
     for node in nodes:
         best = best_mean = best_error = 0.0
         chosen = -1
         for row in range(graph.first_row[node], graph.first_row[node + 1]):
             value = row_mean(graph, row, rule.discount, values)
-            if chosen >= 0 and can_skip and value < best - 2 * best_error:
+            if chosen >= 0 and rule.averse and value < best - 2 * best_error:
                 continue
             if not rule.neutral:
                 value = row_risk(graph, row, rule, formula, values, scratch)
-            gain = rule.sense * (value - best)
+            gain = value - best
             if chosen >= 0 and gain < -2 * best_error:
                 continue
             mean = value if rule.neutral else row_mean(graph, row, rule.discount, means)

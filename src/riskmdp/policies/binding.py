@@ -1,24 +1,11 @@
 """A policy matched, by its labels, to the rows of a model."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from riskmdp.errors import InputError
 from riskmdp.model import ragged
 from riskmdp.model.mdp import MDP
 from riskmdp.policies.policy import Policy
-from riskmdp.policies.stepping import find_pieces
-
-
-class Followed(NamedTuple):
-    """An entry per outcome, with the policy's coin flips in its probability; and `stuck` by situation."""
-
-    situation: np.ndarray
-    outcome: np.ndarray
-    probability: np.ndarray
-    stuck: np.ndarray
-    """Whether the policy lacks an action that the model allows."""
 
 
 class Binding:
@@ -32,12 +19,16 @@ class Binding:
             )
         if policy.memory is not None and policy.sign != mdp.sign:
             raise InputError("Of the policy's budget and the model, one is in rewards and one in costs. Use one kind.")
+        if policy.memory is not None and mdp.discount not in (0, policy.memory.discount):
+            raise InputError(
+                f"The policy's budget is discounted by {policy.memory.discount:g}, and the model by "
+                f"{mdp.discount:g}. Solve again with the model's discount."
+            )
         self.mdp, self.policy = mdp, policy
         self.own_state = policy.states.codes_of(mdp.state_labels)
         """The policy's code for each of the model's states; -1 if it has none."""
         self.model_action = np.append(mdp.action_labels.codes_of(policy.actions), -1)
         self.by_step = policy.horizon is not None or mdp.process.layers > 1
-        self._first_choice, self._weight = policy.first_choice, policy.weight
         self._row_keys = ragged.owners(mdp.process.graph.first_row) * len(mdp.action_labels) + mdp.row_action
 
     def node(self, state: np.ndarray, step: np.ndarray | int) -> np.ndarray:
@@ -58,24 +49,4 @@ class Binding:
         return InputError(
             f"The policy can reach state {label!r}{when}, and gives no action there that the model allows. "
             f"Give it one of {self.mdp.actions(label, step if self.by_step else 0)}."
-        )
-
-    def outcomes(self, state: np.ndarray, step: np.ndarray | int, memory: np.ndarray) -> "Followed":
-        """What can happen when the policy acts once from each of some situations."""
-        policy, graph = self.policy, self.mdp.process.graph
-        known = self.own_state[state] >= 0
-        own_node = policy.node(np.maximum(self.own_state[state], 0), step)
-        piece = np.empty(len(state), np.int64)
-        find_pieces(policy.decisions.first_piece, policy.decisions.edge, own_node, memory, piece)
-        situation, choice = ragged.members(self._first_choice, piece)
-        node = self.node(state, step)
-        rows = np.where(known[situation], self.rows(node[situation], choice), -1)
-        stuck = np.bincount(situation, rows < 0, len(state)) > 0
-        usable = ~stuck[situation]
-        which, outcome = ragged.members(graph.first_outcome, rows[usable])
-        return Followed(
-            situation[usable][which],
-            outcome,
-            self._weight[choice[usable]][which] * graph.probability[outcome],
-            stuck & (graph.first_row[node] < graph.first_row[node + 1]),
         )

@@ -29,15 +29,10 @@ class Decisions(NamedTuple):
 
 
 class Budget(NamedTuple):
-    """The return still needed: it begins at `start`, and a reward takes it to `(budget - reward) / discount`.
-
-    No return lies outside `low` to `high`, so holding the budget there changes no action.
-    """
+    """The return still needed: it begins at `start`, and a reward takes it to `(budget - reward) / discount`."""
 
     start: float = 0.0
     discount: float = 1.0
-    low: float = 0.0
-    high: float = 0.0
 
 
 @inlined
@@ -68,7 +63,8 @@ def draw(first: np.ndarray, weight: np.ndarray, owner: int, coin: float) -> int:
 
 @inlined
 def spend(budget: Budget, memory: float, reward: float) -> float:
-    return np.minimum(np.maximum((memory - reward) / budget.discount, budget.low), budget.high)
+    # No reward can bring a budget back from so far out, and in a long episode it would overflow.
+    return min(max((memory - reward) / budget.discount, -1e200), 1e200)
 
 
 @kernel

@@ -1,0 +1,5 @@
+import sys
+
+from riskmdp.cli import main
+
+sys.exit(main())

@@ -1,0 +1,24 @@
+"""Find the best policy, with bounds on its value."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import riskmdp as rm
+from riskmdp.cli import describe, options
+from riskmdp.cli.output import Report, records
+
+
+def arguments(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+    options.add_objective(parser)
+
+
+def run(given: Namespace) -> Report:
+    objective, mdp = options.objective(given.risk, given.nested), options.model(given)
+    best = rm.solve(mdp, objective, tolerance=given.tolerance)
+
+    def data() -> dict[str, Any]:
+        budget = {"budget": mdp.sign * best.policy.memory.start} if best.policy.memory else {}
+        return describe.result_data(best) | budget | {"policy": records(best.policy.table())}
+
+    return Report(data, lambda: [*describe.result(mdp, best), "", *describe.policy(mdp, best.policy)])

@@ -1,0 +1,43 @@
+"""A policy without memory, from a table of its rules."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from riskmdp.errors import InputError
+from riskmdp.io.text import read_table
+from riskmdp.model import cells
+from riskmdp.model.columns import roles
+from riskmdp.model.labels import listing
+from riskmdp.model.table import numbered_steps
+
+Rules = dict[Any, dict[Any, float]]
+
+
+def read_rules(path: str | PathLike[str]) -> Rules | list[Rules]:
+    """`{state: {action: probability}}`, or a list of those by step if the file has a `step` column."""
+    frame = read_table(path, lambda header: roles(header, None), [("state",), ("action",)])
+    header = list(frame.columns)
+    frame.columns = names = roles(header, None)
+    if any(names.count(name) != 1 for name in ("state", "action")) or max(map(names.count, ("step", "probability"))) > 1:
+        raise InputError(f"A policy file needs one column each for 'state' and 'action'. Found {listing(header)}.")
+    if "budget_from" in names:
+        raise InputError("A table cannot hold a policy's budget. Name its objective instead, as in cvar:0.1.")
+
+    def locate(position: int) -> str:
+        return f"line {frame.index[position]}"
+
+    for position in np.flatnonzero(frame[["state", "action"]].isna().any(axis=1))[:1]:
+        raise InputError(f"The state or action in {locate(position)} is empty. Fill it in.")
+    chance, step = np.ones(len(frame)), np.zeros(len(frame), int)
+    if "probability" in names:
+        column = frame["probability"]
+        chance = cells.numbers(column, "probability", locate, cells.uses_decimal_commas([column]))
+    if "step" in names:
+        step = numbered_steps(cells.numbers(frame["step"], "step", locate, False), locate)[0]
+    by_step: list[Rules] = [{} for _ in range(step.max() + 1)]
+    for when, state, action, weight in zip(step, frame["state"], frame["action"], chance, strict=True):
+        choices = by_step[when].setdefault(state, {})
+        choices[action] = choices.get(action, 0) + weight
+    return by_step if "step" in names else by_step[0]

@@ -41,7 +41,7 @@ def main(arguments):
         "lint": ("test", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
         "benchmark": ("benchmark", [["python", ROOT / "benchmarks" / "run.py", *rest]]),
     }
-    extra, commands = chores.get(task, ("plot", [["riskmdp", *arguments]]))
+    extra, commands = chores.get(task, ("all", [["riskmdp", *arguments]]))
     install(extra)
     folder = ROOT if task in ("test", "lint") else None
     return max(abs(subprocess.run([TOOLS / tool, *more], cwd=folder).returncode) for tool, *more in commands)

@@ -26,7 +26,9 @@ class Arrays:
         state, action = outcomes.state[graph.first_outcome[:-1]], mdp.row_action
         ends = bool(outcomes.terminal.any())
         columns = np.where(outcomes.terminal, size, outcomes.next_state)
-        rows = sparse.csr_matrix((graph.probability, columns, graph.first_outcome), (len(state), size + ends), copy=True)
+        rows = sparse.csr_matrix(
+            (graph.probability, columns, graph.first_outcome), (len(state), size + ends), copy=True
+        )
         rewards = graph.mean_reward
         if ends:
             rows = sparse.vstack([rows, sparse.csr_matrix(([1.0], ([0], [size])))], format="csr")

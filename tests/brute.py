@@ -96,7 +96,9 @@ def best_cvar(model, tail, steps=None):
         if step == steps or state is None:
             return max(needed, 0)
         return min(
-            sum(p * shortfall(step + 1, None if ends else s, needed - model.discount**step * r) for s, p, r, ends in row)
+            sum(
+                p * shortfall(step + 1, None if ends else s, needed - model.discount**step * r) for s, p, r, ends in row
+            )
             for row in model.choices(step, state).values()
         )
 

@@ -111,7 +111,9 @@ def test_a_policy_with_a_budget_is_evaluated_under_any_objective(seed, tolerance
 def test_a_stochastic_policy_counts_its_coin_flips_as_risk(seed, tolerance):
     model, tail = brute.toy(seed, horizon=3), tail_for(seed)
     model.rows = model.rows[:1]
-    policy = {s: {a: (i + 1) / sum(range(len(acts) + 1)) for i, a in enumerate(acts)} for s, acts in model.rows[0].items()}
+    policy = {
+        s: {a: (i + 1) / sum(range(len(acts) + 1)) for i, a in enumerate(acts)} for s, acts in model.rows[0].items()
+    }
     merged = {
         s: {"only": [(n, w * p, r, ends) for a, w in policy[s].items() for n, p, r, ends in model.rows[0][s][a]]}
         for s in policy

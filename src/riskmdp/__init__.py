@@ -1,20 +1,6 @@
-"""Risk-averse planning in finite Markov decision processes, with proven bounds."""
+"""Risk-averse planning and learning in finite Markov decision processes, with proven bounds."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from riskmdp._api import *  # noqa: F403
-
-
-# Numba and pandas take most of a second to import, which `riskmdp --help` should not pay.
-def __getattr__(name: str) -> Any:
-    if name == "__all__" or not name.startswith("_"):
-        api = import_module("riskmdp._api")
-        if name == "__all__" or name in api.__all__:
-            return getattr(api, name)
-    raise AttributeError(f"module 'riskmdp' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__getattr__("__all__"))
+# The public names are in __init__.pyi. Each is imported on first use, as Numba and pandas are slow to load.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

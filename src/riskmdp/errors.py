@@ -13,6 +13,10 @@ class TooLarge(InputError):
     """Work that cannot fit in memory, or that is past a stated limit."""
 
 
+class MissingExtra(ModuleNotFoundError):
+    """An optional library is not installed. The message gives the command."""
+
+
 class NotConverged(RuntimeError):
     """The gap could not be closed. `result` is the best answer found; its bounds still hold."""
 

@@ -26,7 +26,9 @@ def model(mdp: "rm.MDP") -> list[str]:
 
 
 def objective(mdp: "rm.MDP", chosen: Any) -> str:
-    return f"{chosen!r}, " + ("applied at every step" if hasattr(chosen, "measure") else f"of the episode's {mdp.total}")
+    return f"{chosen!r}, " + (
+        "applied at every step" if hasattr(chosen, "measure") else f"of the episode's {mdp.total}"
+    )
 
 
 def result(mdp: "rm.MDP", found: "rm.Result") -> list[str]:
@@ -47,7 +49,9 @@ def result_data(found: "rm.Result") -> dict[str, Any]:
 
 def spread(outcomes: Any, quantile: Any) -> list[str]:
     shares = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
-    return columns(["Quantile", *(f"{share:.0%}" for share in shares)], [[outcomes, *(f"{q:.4g}" for q in quantile(shares))]])
+    return columns(
+        ["Quantile", *(f"{share:.0%}" for share in shares)], [[outcomes, *(f"{q:.4g}" for q in quantile(shares))]]
+    )
 
 
 def policy(mdp: "rm.MDP", chosen: "rm.Policy") -> list[str]:

@@ -20,7 +20,10 @@ def read_rules(path: str | PathLike[str]) -> Rules | list[Rules]:
     frame = read_table(path, lambda header: roles(header, None), [("state",), ("action",)])
     header = list(frame.columns)
     frame.columns = names = roles(header, None)
-    if any(names.count(name) != 1 for name in ("state", "action")) or max(map(names.count, ("step", "probability"))) > 1:
+    if (
+        any(names.count(name) != 1 for name in ("state", "action"))
+        or max(map(names.count, ("step", "probability"))) > 1
+    ):
         raise InputError(f"A policy file needs one column each for 'state' and 'action'. Found {listing(header)}.")
     if "budget_from" in names:
         raise InputError("A table cannot hold a policy's budget. Name its objective instead, as in cvar:0.1.")

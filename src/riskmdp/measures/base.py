@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cache
-from typing import Any, ClassVar
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numba import types
@@ -16,12 +16,13 @@ _VECTOR = types.float64[::1]
 _SIGNATURE = types.float64(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
 
 
-@cache
+@lru_cache(256)
 def _compiled(formula: Callable[..., float]) -> Any:
-    return allocating(formula)
+    # Numba cannot tell when a closure's contents have changed, so those are not cached on disk.
+    return allocating(formula, cached=formula.__closure__ is None)
 
 
-@cache
+@lru_cache(256)
 def _pointer(formula: Callable[..., float]) -> Any:
     """The formula as a first-class function, so that one cached sweep serves every measure."""
     compiled = _compiled(formula)
@@ -39,13 +40,15 @@ class Measure:
     on both.
     """
 
-    averse: ClassVar[bool] = False
-    """Whether the measure never exceeds the mean, which lets planners pass over poor actions."""
-
     @staticmethod
     def formula(values: np.ndarray, probabilities: np.ndarray, parameters: np.ndarray, weights: np.ndarray) -> float:
         """Return the measure, and fill `weights` with the distorted probabilities. Numba compiles this."""
         raise NotImplementedError
+
+    @property
+    def averse(self) -> bool:
+        """Whether the measure never exceeds the mean, which lets planners pass over poor actions."""
+        return False
 
     @property
     def neutral(self) -> bool:

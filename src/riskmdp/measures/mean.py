@@ -11,7 +11,9 @@ from riskmdp.measures.base import Measure
 class Mean(Measure):
     """The expected value: no regard for risk."""
 
-    averse = True
+    @property
+    def averse(self) -> bool:
+        return True
 
     @property
     def neutral(self) -> bool:

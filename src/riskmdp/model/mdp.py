@@ -26,7 +26,8 @@ class MDP:
     Make one with `riskmdp.read`, `MDP.from_table`, `MDP.from_arrays` or `riskmdp.worlds`. They share
     these settings:
 
-    - `discount`: from 0 to 1. It defaults to 1 with a horizon, and is required without one.
+    - `discount`: from 0 to 1. It defaults to 1 with a horizon, and is required without one. With 1 and no
+      horizon, rewards add up until the episode ends.
     - `horizon`: the number of steps in an episode.
     - `start`: a state, or `{state: probability}`. The default is the table's first state.
     - `terminal`: states that end the episode on entry and are worth 0.
@@ -216,8 +217,6 @@ def _timing(discount: float | None, horizon: int | None, outcomes: Outcomes) -> 
     if discount is None and horizon is None:
         raise InputError("Give a discount (such as 0.9) or a horizon (a number of steps); neither is guessed.")
     discount = 1.0 if discount is None else number("discount", discount, 0, 1)
-    if discount == 1 and horizon is None:
-        raise InputError("A discount of 1 needs a horizon. Give one, or a discount below 1.")
     return discount, horizon
 
 

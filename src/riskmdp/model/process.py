@@ -40,7 +40,7 @@ class Graph(NamedTuple):
             strict=True,
         )
         mean_reward = np.add.reduceat(probability * reward, first_outcome[:-1]).astype(np.float64)
-        return cls._make([*(np.require(array, kind, "CW") for array, kind in arrays), mean_reward])
+        return cls._make([*(np.require(array, kind, ("C", "W")) for array, kind in arrays), mean_reward])
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,9 +59,7 @@ class Shortfall:
     `judge` turns the two curves at the start into the bounds that must meet the tolerance.
     """
 
-    def __init__(
-        self, process: Process, tail: float, tolerance: Tolerance, judge: Judge
-    ) -> None:
+    def __init__(self, process: Process, tail: float, tolerance: Tolerance, judge: Judge) -> None:
         self.process, self.tail, self.tolerance, self.judge = process.pooled(), tail, tolerance, judge
         self.means = Backups(self.process, Mean())
         self.close = Tolerance(None, 1e-10, process.typical_reward)
@@ -142,7 +140,8 @@ class Shortfall:
 
         upper, lower = begin()
         if len(process.graph.reward) > 2000 or any(
-            upper.spent + lower.spent + 10_000 * sweeps > _EXACT_EFFORT / 4 for sweeps, _ in enumerate(settle(0 * widths))
+            upper.spent + lower.spent + 10_000 * sweeps > _EXACT_EFFORT / 4
+            for sweeps, _ in enumerate(settle(0 * widths))
         ):
             upper, lower = begin()
         found = self._judged(upper, lower, [])
@@ -180,7 +179,10 @@ class Shortfall:
         slope = np.clip((ceiling - mean) / max(ceiling - floor, 1e-300), 0, 1)
         # Where budget - worst meets slope * (budget - floor).
         meeting = np.clip(worst + (worst - floor) * slope / np.maximum(1 - slope, 1e-300), worst, ceiling)
-        upper = np.stack([worst, meeting, np.maximum(ceiling, meeting)], 1), np.stack([slope**0, slope - 1, 1 - slope], 1)
+        upper = (
+            np.stack([worst, meeting, np.maximum(ceiling, meeting)], 1),
+            np.stack([slope**0, slope - 1, 1 - slope], 1),
+        )
         return [upper, (self.neutral.high_by_state[nodes, None], np.ones((len(nodes), 1)))]
 
     def _by_step(self, horizon: int) -> Enclosure:

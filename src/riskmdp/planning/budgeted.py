@@ -143,13 +143,15 @@ class Budgeted:
 
         def influence(step: int) -> np.ndarray:
             presence = self.histories.presence
-            return process.discount**step * (presence[step].astype(float) if step < len(presence) else np.zeros(process.size))
+            return process.discount**step * (
+                presence[step].astype(float) if step < len(presence) else np.zeros(process.size)
+            )
 
         total = sum(influence(step) @ corridor_widths(influence(step)) for step in range(self.steps))
         for step in reversed(range(self.steps)):
             shift = process.discount**step
             widths = width / total * corridor_widths(influence(step)) * (shift if backup.pay == 0 else 1)
-            arguments = (process.at(step), self.chain.edge, self.spans[step], backup._replace(shift=shift))
+            arguments: tuple = (process.at(step), self.chain.edge, self.spans[step], backup._replace(shift=shift))
             arguments += (measure.pointer, widths, first, later)
             first = np.zeros(process.size + 2, np.int64)
             while not profiles.step_back(*arguments, first, later := np.empty((3, room)), cursors, scratch, work):
@@ -181,14 +183,16 @@ class Budgeted:
                 if attempt and self.quota < _MOST_HISTORIES / 3:
                     self.quota *= 3
                     self.histories = forward.follow(self.chain, self.budget, self.steps, self.quota)
-                (thresholds, leeway), bounds = place(allowed), []
+                thresholds, leeway = place(allowed)
+                bounds: list[list[float]] = []
                 for threshold, width in zip(thresholds, leeway * allowed / 5 / 1.5**attempt, strict=True):
                     progress.report("Proving the bounds", len(bounds) / len(thresholds))
                     one_side = partial(self._shortfall, threshold, tail=tail, width=width)
                     bounds.append(threads.each(one_side, [1.0, -1.0], math.inf))
             except TooLarge:
                 return
-            yield _convex_enclosure(thresholds, *np.array(bounds).T, self.floor, self.ceiling)
+            above, below = np.array(bounds).T
+            yield _convex_enclosure(thresholds, above, below, self.floor, self.ceiling)
 
     def _around_the_edge(self, tail: float, allowed: float) -> Placed:
         """The estimated edge of the tail, and steps that double outward until CVaR's formula has fallen."""

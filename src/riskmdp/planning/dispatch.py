@@ -1,16 +1,14 @@
 """`solve`, `evaluate` and `distribution`: the one place that picks an algorithm."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from riskmdp.errors import InputError, NotConverged, TooLarge, number
+from riskmdp.errors import InputError, NotConverged, number
 from riskmdp.measures.base import Measure
 from riskmdp.measures.cvar import CVaR
-from riskmdp.measures.mean import Mean
 from riskmdp.measures.nested import Nested, Objective
 from riskmdp.model.mdp import MDP, checked_model
 from riskmdp.model.process import Process
@@ -156,7 +154,9 @@ def _result(mdp: MDP, objective: Objective, bounds: _Bounds, policy: Policy) -> 
     if bounds.by_state is not None:
         by_state = np.where(mdp.is_terminal, 0.0, mdp.sign * bounds.by_state[:-1])
         values = pd.Series(by_state + 0.0, mdp.state_labels.index, name="value")
-    return Result(objective, value, (min(value, other), max(value, other)), policy, values, mdp.start, mdp.start_assumed)
+    return Result(
+        objective, value, (min(value, other), max(value, other)), policy, values, mdp.start, mdp.start_assumed
+    )
 
 
 Answer = TypeVar("Answer", Result, Distribution)

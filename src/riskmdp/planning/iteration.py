@@ -69,10 +69,20 @@ class Iteration:
         noise = ROUNDING * max(values.max(), -values.min())
         return max(allowed / self.process.duration - 4 * noise, noise)
 
-    def _sweep(self, nodes: np.ndarray, source: np.ndarray, target: np.ndarray, choice: np.ndarray) -> tuple[float, float]:
+    def _sweep(
+        self, nodes: np.ndarray, source: np.ndarray, target: np.ndarray, choice: np.ndarray
+    ) -> tuple[float, float]:
         backups = self.backups
         return sweeps.sweep(
-            self.process.graph, nodes, backups.rule, backups.formula, source, target, choice, self.chain, backups.scratch()
+            self.process.graph,
+            nodes,
+            backups.rule,
+            backups.formula,
+            source,
+            target,
+            choice,
+            self.chain,
+            backups.scratch(),
         )
 
     def _back_up(self, source: np.ndarray, choice: np.ndarray) -> tuple[np.ndarray, float, float]:

@@ -8,7 +8,7 @@ height there, the slope after it, and the model's row that gives it.
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from riskmdp.model.process import Graph
 from riskmdp.planning.accuracy import ROUNDING
@@ -73,7 +73,7 @@ def _row_curve(graph: Graph, row: int, task: Task, store: Store, work: np.ndarra
         x, slope = source[0, i], slope + source[1, i]
         curve[X, last], curve[HEIGHT, last], curve[SLOPE, last] = x, height, slope
     curve[SLOPE, last] = 1.0
-    return np.int64(last) + 1
+    return int64(last) + 1
 
 
 @inlined
@@ -125,7 +125,7 @@ def _envelope(
                 _put(out, size, crossing, _height(held, i, crossing), held[SLOPE, i], held[ROW, i])
             size += uint64(1)
         x, i, j = following, i + uint64(next_held <= next_new), j + uint64(next_new <= next_held)
-    return np.int64(size)
+    return int64(size)
 
 
 @kernel
@@ -195,7 +195,7 @@ def _thin(points: np.ndarray, count: int, side: float, store: Store, free: int) 
 @inlined
 def _stale(graph: Graph, node: int, changed: np.ndarray) -> bool:
     first, last = graph.first_row[node], graph.first_row[node + 1]
-    for outcome in range(graph.first_outcome[first], graph.first_outcome[last]):  # noqa: SIM110
+    for outcome in range(graph.first_outcome[first], graph.first_outcome[last]):
         if changed[graph.successor[outcome]]:
             return True
     return False
@@ -236,7 +236,7 @@ def back_up(
             continue
         first, last = graph.first_row[node], graph.first_row[node + 1]
         best, spare, pieces, spare_pieces = work[3], work[4], work[5], work[6]
-        size = piece_count = np.int64(0)
+        size = piece_count = int64(0)
         for row in range(first, last):
             length = _row_curve(graph, row, task, store, work, runs)
             if length >= 0 and task.slack > 0:

@@ -81,5 +81,3 @@ def _backward_induction(backups: Backups, horizon: int) -> Values:
         progress.report("Solving", 1 - step / horizon)
     values, _, error = later
     return _bounded(backups, values - error, values + error, choice.ravel())
-
-

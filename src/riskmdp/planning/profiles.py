@@ -147,7 +147,18 @@ def step_back(
     for state in range(len(width)):
         if span[0, state] < span[1, state]:
             count = _exact(
-                graph, edge, state, span[0, state], span[1, state], backup, formula, first, later, cursors, scratch, work
+                graph,
+                edge,
+                state,
+                span[0, state],
+                span[1, state],
+                backup,
+                formula,
+                first,
+                later,
+                cursors,
+                scratch,
+                work,
             )
             if count < 0 or filled + count + 2 > now.shape[1]:
                 return False

@@ -85,7 +85,7 @@ def simulate(mdp: MDP, policy: Any, episodes: int = 1000, seed: Any = None) -> S
     streams = random.integers(2**64, size=episodes, dtype=np.uint64)
     returns, lengths = np.empty(episodes), np.empty(episodes, np.int64)
     strides = (process.size * (process.layers > 1), len(policy.states) * (policy.horizon is not None))
-    fixed = (process.graph, mdp.row_action, process.discount, strides, policy.decisions)
+    fixed: tuple = (process.graph, mdp.row_action, process.discount, strides, policy.decisions)
     fixed += (policy.memory or stepping.Budget(), binding.own_state, binding.model_action, steps)
 
     def play(batch: slice) -> None:

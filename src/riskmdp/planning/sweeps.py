@@ -165,7 +165,13 @@ def strides(chain: Chain, rank: np.ndarray, daring: float, stride: np.ndarray) -
 
 @kernel
 def relax(
-    chain: Chain, order: np.ndarray, stride: np.ndarray, values: np.ndarray, sweeps: int, enough: float, change: np.ndarray
+    chain: Chain,
+    order: np.ndarray,
+    stride: np.ndarray,
+    values: np.ndarray,
+    sweeps: int,
+    enough: float,
+    change: np.ndarray,
 ) -> tuple[float, float]:
     """Gauss-Seidel sweeps of the chain until no value moves by more than `enough`: the first and last moves.
 

@@ -1,10 +1,8 @@
 """Plots. Each takes Matplotlib axes, or makes its own, and returns them."""
 
-from importlib.util import find_spec
+import lazy_loader
 
-if find_spec("matplotlib") is None:
-    raise ModuleNotFoundError('Plots need Matplotlib. In the riskmdp folder, run: pip install ".[plot]"')
+from riskmdp.runtime import extras
 
-from riskmdp.plots.returns import distribution
-
-__all__ = ["distribution"]
+extras.require("matplotlib", "plot")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

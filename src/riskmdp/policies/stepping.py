@@ -24,8 +24,8 @@ class Decisions(NamedTuple):
     @classmethod
     def of(cls, action: np.ndarray, **parts: np.ndarray) -> "Decisions":
         kinds = {"first_piece": np.int64, "edge": float, "first_choice": np.int64, "weight": float}
-        arrays = [np.require(parts.get(name, ()), kind, "CW") for name, kind in kinds.items()]
-        return cls._make([*arrays, np.require(action, np.int32, "CW")])
+        arrays = [np.require(parts.get(name, ()), kind, ("C", "W")) for name, kind in kinds.items()]
+        return cls._make([*arrays, np.require(action, np.int32, ("C", "W"))])
 
 
 class Budget(NamedTuple):

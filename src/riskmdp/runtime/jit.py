@@ -6,10 +6,10 @@ from typing import Any
 import numba
 
 
-def _compile(function: Callable[..., Any], **options: Any) -> Any:
+def _compile(function: Callable[..., Any], cached: bool = True, **options: Any) -> Any:
     options |= {"nogil": True, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(cache=cached, **options)(function)
     except RuntimeError:  # nowhere to write, or no source file, as at a prompt
         return numba.njit(**options)(function)
 
@@ -24,6 +24,6 @@ def inlined(function: Callable[..., Any]) -> Any:
     return _compile(function, _nrt=False, forceinline=True)
 
 
-def allocating(function: Callable[..., Any]) -> Any:
+def allocating(function: Callable[..., Any], cached: bool = True) -> Any:
     """A kernel that may make arrays."""
-    return _compile(function, _nrt=True)
+    return _compile(function, cached, _nrt=True)

@@ -24,6 +24,4 @@ def available() -> float:
 
 def require(size: float, work: str, remedy: str) -> None:
     if size > _ALWAYS_FITS and size > (room := available()):
-        raise TooLarge(
-            f"{work} needs about {size / 1e9:,.1f} GB of memory, and {room / 1e9:,.1f} GB is free. {remedy}"
-        )
+        raise TooLarge(f"{work} needs about {size / 1e9:,.1f} GB of memory, and {room / 1e9:,.1f} GB is free. {remedy}")

@@ -1,0 +1,1 @@
+from .returns import distribution as distribution

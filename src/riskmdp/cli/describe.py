@@ -60,11 +60,11 @@ def policy(mdp: "rm.MDP", chosen: "rm.Policy") -> list[str]:
 
     title = "Policy" + (" at the first step" if chosen.horizon else "")
     notes = []
-    if chosen.memory:
-        budget = chosen.sign * chosen.memory.start
+    if chosen.budget:
+        budget = chosen.sign * chosen.budget.start
         title += f"{',' if chosen.horizon else ''} with its opening budget of {budget:.6g}"
         notes = [f"After each step the budget becomes (budget - {mdp.pays}) / discount, and the actions may change."]
-    agent, geometry = chosen.agent(), mdp.geometry
+    agent, geometry = chosen.agent(seed=0), mdp.geometry
     if geometry is not None and geometry.shape[1] <= _WIDEST_MAP:
         rows = [["#"] * geometry.shape[1] for _ in range(geometry.shape[0])]
         for code, (state, (row, column)) in enumerate(zip(mdp.states, geometry.cells, strict=True)):

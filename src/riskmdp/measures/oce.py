@@ -13,7 +13,7 @@ from riskmdp.errors import InputError
 from riskmdp.measures.base import Measure
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
-_PROBES = np.concatenate([-np.geomspace(64, 1e-4, 40), [0], np.geomspace(1e-4, 64, 40)])
+_PROBES = np.concatenate([-np.geomspace(64, 1e-3, 32), [0], np.geomspace(1e-3, 64, 32)])
 
 
 def _formula(utility: Callable[[float], float]) -> Callable[..., float]:
@@ -74,11 +74,11 @@ class OCE(Measure):
             raise InputError(f"The utility is not a number at {x:g}. Define it for every gain and loss.")
         points, heights = points[np.abs(heights) < 1e290], heights[np.abs(heights) < 1e290]
         slopes = np.diff(heights) / np.diff(points)
-        noise = 1e-6 * np.abs(slopes) + 1e-9 * (np.abs(heights[1:]) + np.abs(points[1:]) + 1e-3) / np.diff(points)
+        noise = 1e-3 * np.abs(slopes) + 1e-9 * (np.abs(heights[1:]) + np.abs(points[1:]) + 1e-3) / np.diff(points)
         faults = {
             "be rising, and it falls": points[1:][slopes < -noise],
             "be concave, and it bends upward": points[1:-1][np.diff(slopes) > noise[1:] + noise[:-1]],
-            "have 1 among its slopes at 0, and it passes x": points[heights > points + 1e-6 * np.abs(points) + 1e-12],
+            "have 1 among its slopes at 0, and it passes x": points[heights > points + 1e-3 * np.abs(points) + 1e-12],
         }
         for fault, where in faults.items():
             if len(where):

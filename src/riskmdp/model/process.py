@@ -73,10 +73,10 @@ class Process:
         return min(forever, self.horizon or np.inf)
 
     def at(self, step: int) -> Graph:
-        """The layer in force at a step, with nodes numbered as states."""
+        """The layer in force at a step, with nodes numbered as states. The last goes on for ever."""
         if self.layers == 1:
             return self.graph
-        begin = step * self.size
+        begin = min(step, self.layers - 1) * self.size
         return self.graph._replace(first_row=self.graph.first_row[begin : begin + self.size + 1])
 
     @cached_property
@@ -110,6 +110,13 @@ class Process:
         if self.discount == 0 or high - low <= negligible:
             return 1
         return math.ceil(math.log(negligible / (high - low)) / math.log(self.discount))
+
+    def paying(self, reward: np.ndarray) -> "Process":
+        """The same process with another reward for each outcome."""
+        graph = self.graph
+        return replace(
+            self, graph=Graph.of(graph.first_row, graph.first_outcome, graph.successor, graph.probability, reward)
+        )
 
     def keeping(self, rows: np.ndarray) -> "Process":
         """The process with only these rows, given in rising order."""

@@ -34,9 +34,9 @@ _MOST_PIECES = 20_000_000
 
 class Budgeted:
     def __init__(self, chain: Chain, tolerance: Tolerance) -> None:
-        assert chain.binding.policy.memory is not None
+        assert chain.binding.policy.budget is not None
         self.chain, self.process, self.tolerance = chain, chain.process, tolerance
-        self.budget = chain.binding.policy.memory
+        self.budget = chain.binding.policy.budget
         self.floor, self.ceiling = self.process.return_range
         self.steps = self.process.horizon or self.process.steps_until(tolerance.allowed(0, 0) / 300)
         memory.require(40 * self.steps * self.process.size, f"Following {self.steps:,} steps", "Use a horizon.")

@@ -27,7 +27,7 @@ class Chain:
     @classmethod
     def of(cls, binding: Binding) -> "Chain":
         policy, process, graph = binding.policy, binding.mdp.process, binding.mdp.process.graph
-        layers = (process.horizon or 1) if binding.by_step else 1
+        layers = (process.horizon or policy.horizon or 1) if binding.by_step else 1
         choices = len(policy.decisions.action) * layers / (policy.horizon or 1)
         size = 100 * choices * len(graph.reward) / len(graph.mean_reward)
         memory.require(size, "Following this policy at every step", "Shorten the horizon.")
@@ -48,7 +48,7 @@ class Chain:
             policy.weight[choice[which]] * np.where(acts, graph.probability[outcome], 1),
             np.where(acts, graph.reward[outcome], 0),
         )
-        edge = policy.decisions.edge[piece] if policy.memory else np.full(len(piece), -np.inf)
+        edge = policy.decisions.edge[piece] if policy.budget else np.full(len(piece), -np.inf)
         stuck = idle & (np.diff(graph.first_row) > 0)[model_node]
         return cls(binding, replace(process, graph=left), edge, stuck)
 

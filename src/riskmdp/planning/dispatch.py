@@ -1,5 +1,7 @@
 """`solve`, `evaluate` and `distribution`: the one place that picks an algorithm."""
 
+import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -12,7 +14,7 @@ from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.nested import Nested, Objective
 from riskmdp.model.mdp import MDP, checked_model
 from riskmdp.model.process import Process
-from riskmdp.planning import atoms, budget, nested
+from riskmdp.planning import atoms, budget, nested, product
 from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.budgeted import Budgeted
 from riskmdp.planning.chain import Chain
@@ -32,13 +34,24 @@ class _Bounds:
     by_state: np.ndarray | None = None
 
 
-def solve(mdp: MDP, objective: Objective, *, tolerance: float | None = None) -> Result:
+def solve(
+    mdp: MDP,
+    objective: Objective,
+    *,
+    subject_to: Sequence[Any] = (),
+    deterministic: bool = False,
+    tolerance: float | None = None,
+) -> Result:
     """The best policy for an objective, with bounds that hold the optimum over all policies.
 
     `tolerance` is the gap allowed between the bounds. By default it is a millionth (for CVaR of the whole
     return, a thousandth) of the larger of the value and a typical reward. `NotConverged` is raised if the
     gap cannot be closed.
     """
+    if subject_to:
+        from riskmdp.planning import constrained
+
+        return constrained.solve(checked_model(mdp), objective, subject_to, tolerance, deterministic)
     measure = _stepwise(mdp, objective)
     wanted = _tolerance(mdp, tolerance, _SIX_DIGITS if measure else _THREE_DIGITS)
     if measure is None:
@@ -51,7 +64,9 @@ def solve(mdp: MDP, objective: Objective, *, tolerance: float | None = None) -> 
     return _checked(_result(mdp, objective, bounds, policy), bounds, wanted)
 
 
-def evaluate(mdp: MDP, policy: Any, objective: Objective, *, tolerance: float | None = None) -> Result:
+def evaluate(
+    mdp: MDP, policy: Any, objective: Objective, *, of: str | None = None, tolerance: float | None = None
+) -> Result:
     """What a policy gets under an objective, with bounds.
 
     The policy is a solved one, `{state: action}`, `{state: {action: probability}}`, a list of those by step,
@@ -59,36 +74,60 @@ def evaluate(mdp: MDP, policy: Any, objective: Objective, *, tolerance: float | 
     thousandth for a policy with a budget.
     """
     measure = _stepwise(mdp, objective)
-    chain = Chain.of(Binding(mdp, as_policy(mdp, policy)))
-    policy = chain.binding.policy
-    wanted = _tolerance(mdp, tolerance, _SIX_DIGITS if measure and not policy.memory else _THREE_DIGITS)
-    if measure is None:
-        assert isinstance(objective, CVaR)
-        bounds = _evaluate_cvar(chain, objective.tail, wanted)
-    elif policy.memory:
-        bounds = _Bounds(*Budgeted(chain, wanted).nested(measure))
+    binding = _bound(mdp, policy, of)
+    mdp, policy = binding.mdp, binding.policy
+    wanted = _tolerance(mdp, tolerance, _SIX_DIGITS if measure and not policy.budget else _THREE_DIGITS)
+    if policy.budget and measure:
+        bounds = _Bounds(*Budgeted(Chain.of(binding), wanted).nested(measure))
+    elif measure:
+        process, defined = _followed(binding)
+        found = nested.solve(process, measure, wanted)
+        by_state = None if defined is None else np.where(np.append(defined, True), found.low_by_state, np.nan)
+        bounds = _Bounds(found.low, found.high, by_state)
     else:
-        defined = np.append(chain.defined(), True)
-        found = nested.solve(chain.process, measure, wanted)
-        bounds = _Bounds(found.low, found.high, np.where(defined, found.low_by_state, np.nan))
+        assert isinstance(objective, CVaR)
+        bounds = _evaluate_cvar(binding, objective.tail, wanted)
     return _checked(_result(mdp, objective, bounds, policy), bounds, wanted)
 
 
-def distribution(mdp: MDP, policy: Any, *, tolerance: float | None = None) -> Distribution:
+def _bound(mdp: MDP, policy: Any, of: str | None) -> Binding:
+    """The policy on the model or, with `of`, on a copy that pays that signal."""
+    policy = as_policy(checked_model(mdp), policy)
+    if of is None or of == mdp.pays:
+        return Binding(mdp, policy)
+    if of not in mdp.signals:
+        raise InputError(f"The model has no signal {of!r}. Use one of {[mdp.pays, *mdp.signals]}.")
+    if policy.budget:
+        raise InputError(f"A policy with a budget is evaluated on the {mdp.pays} alone, not on {of!r}.")
+    paying = copy.copy(mdp)
+    paying.pays, paying.sign = of, -1.0 if of == "cost" else 1.0
+    paying.process = mdp.process.paying(paying.sign * mdp.outcomes.signals[of])
+    return Binding(paying, policy)
+
+
+def _followed(binding: Binding) -> tuple[Process, np.ndarray | None]:
+    """What a policy with no budget leaves of the process and, if its states are the model's, which are defined."""
+    if binding.needs_product:
+        return product.chain(binding), None
+    chain = Chain.of(binding)
+    return chain.process, chain.defined()
+
+
+def distribution(mdp: MDP, policy: Any, *, of: str | None = None, tolerance: float | None = None) -> Distribution:
     """The distribution of a policy's return, computed rather than sampled.
 
     Small cases come out exact. Otherwise its `error` is at most `tolerance`: by default a thousandth (for a
     policy with a budget, a hundredth) of the larger of the mean and a typical reward.
     """
-    chain = Chain.of(Binding(checked_model(mdp), as_policy(mdp, policy)))
-    if chain.binding.policy.memory:
+    binding = _bound(mdp, policy, of)
+    mdp = binding.mdp
+    if binding.policy.budget:
         wanted = _tolerance(mdp, tolerance, _TWO_DIGITS)
-        outcomes, probabilities, error = Budgeted(chain, wanted).distribution()
+        outcomes, probabilities, error = Budgeted(Chain.of(binding), wanted).distribution()
     else:
-        chain.defined()
         wanted = _tolerance(mdp, tolerance, _THREE_DIGITS)
         aim = wanted.times(0.1) if tolerance is None else wanted  # for a smoother histogram
-        found = budget.Shortfall(chain.process, atoms.FINEST_TAIL, aim, atoms.judge).enclose()
+        found = budget.Shortfall(_followed(binding)[0], atoms.FINEST_TAIL, aim, atoms.judge).enclose()
         (outcomes, probabilities), error = atoms.of(found.upper), found.gap
     mean, order = outcomes @ probabilities, slice(None, None, int(mdp.sign))
     result = Distribution(mdp.sign * outcomes[order] + 0.0, probabilities[order].copy(), error, mdp.sign < 0)
@@ -115,15 +154,14 @@ def _tolerance(mdp: MDP, absolute: float | None, relative: float) -> Tolerance:
     return Tolerance(absolute, relative, mdp.process.typical_reward)
 
 
-def _evaluate_cvar(chain: Chain, tail: float, wanted: Tolerance) -> _Bounds:
+def _evaluate_cvar(binding: Binding, tail: float, wanted: Tolerance) -> _Bounds:
     def best(process: Process, tolerance: Tolerance) -> budget.Enclosure:
         return budget.Shortfall(process, tail, tolerance, budget.cvar_judge(tail)).enclose()
 
-    if chain.binding.policy.memory:
-        model = chain.binding.mdp.process
-        return _Bounds(*Budgeted(chain, wanted).cvar(tail, lambda tolerance: best(model, tolerance).high))
-    chain.defined()
-    found = best(chain.process, wanted)
+    if binding.policy.budget:
+        model = binding.mdp.process
+        return _Bounds(*Budgeted(Chain.of(binding), wanted).cvar(tail, lambda tolerance: best(model, tolerance).high))
+    found = best(_followed(binding)[0], wanted)
     return _Bounds(found.low, found.high)
 
 

@@ -8,10 +8,12 @@ from numba import uint64
 from riskmdp.errors import count
 from riskmdp.model.mdp import MDP, checked_model
 from riskmdp.model.process import Graph
+from riskmdp.planning import product
 from riskmdp.planning.results import Simulation
 from riskmdp.policies import stepping
 from riskmdp.policies.agent import generator
 from riskmdp.policies.binding import Binding
+from riskmdp.policies.modes import Draws, Modes
 from riskmdp.policies.plain import as_policy
 from riskmdp.runtime import memory, progress, threads
 from riskmdp.runtime.jit import inlined, kernel
@@ -33,7 +35,7 @@ def _play(
     graph: Graph,
     row_action: np.ndarray,
     discount: float,
-    strides: tuple[int, int],
+    strides: tuple[int, int, int],
     decisions: stepping.Decisions,
     budget: stepping.Budget,
     own_state: np.ndarray,
@@ -53,7 +55,7 @@ def _play(
             row, end = graph.first_row[node], graph.first_row[node + 1]
             if row == end:
                 break
-            own_node = max(own_state[state], 0) + step * strides[1]
+            own_node = max(own_state[state], 0) + min(step, strides[2]) * strides[1]
             choice = stepping.find_piece(decisions.first_piece, decisions.edge, own_node, held)
             if len(decisions.weight):
                 stream, coin = _uniform(stream)
@@ -78,15 +80,42 @@ def _play(
 def simulate(mdp: MDP, policy: Any, episodes: int = 1000, seed: Any = None) -> Simulation:
     """Play a policy, in any form that `evaluate` takes, for some episodes."""
     binding = Binding(checked_model(mdp), as_policy(mdp, policy))
-    episodes, random, process, policy = count("episodes", episodes), generator(seed), mdp.process, binding.policy
-    memory.require(48 * episodes, f"Simulating {episodes:,} episodes", "Ask for fewer.")
+    episodes, process = count("episodes", episodes), mdp.process
+    memory.require(64 * episodes, f"Simulating {episodes:,} episodes", "Ask for fewer.")
     steps = process.horizon or process.steps_until(1e-9 * process.typical_reward)
+    play = _side_by_side if isinstance(binding.policy.memory, Modes) else _one_by_one
+    returns, lengths = play(binding, episodes, steps, generator(seed))
+    return Simulation(mdp.sign * returns + 0.0, lengths, None if process.horizon else steps)
+
+
+def _side_by_side(binding: Binding, episodes: int, steps: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """All episodes take each step together, since a rule for modes works on arrays."""
+    process = binding.mdp.process
+    start, chances = product.opening(binding)
+    pairs, live = random.choice(start, episodes, p=chances), np.arange(episodes)
+    returns, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
+    for step in range(steps):
+        distinct, position = np.unique(pairs, return_inverse=True)
+        found = product.moves(binding, distinct, step)
+        taken = Draws(found.which, np.arange(len(found.which)), found.probability).sampled(random, position)
+        returns[live] += process.discount**step * found.reward[taken]
+        lengths[live] += 1
+        going = found.pair[taken] != product.END
+        pairs, live = found.pair[taken[going]], live[going]
+        if not len(live):
+            break
+        progress.report("Simulating", step / steps)
+    return returns, lengths
+
+
+def _one_by_one(binding: Binding, episodes: int, steps: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+    mdp, process, policy = binding.mdp, binding.mdp.process, binding.policy
     states = random.choice(process.start, episodes, p=process.start_probability)
     streams = random.integers(2**64, size=episodes, dtype=np.uint64)
     returns, lengths = np.empty(episodes), np.empty(episodes, np.int64)
-    strides = (process.size * (process.layers > 1), len(policy.states) * (policy.horizon is not None))
+    strides = (process.size * (process.layers > 1), len(policy.states), (policy.horizon or 1) - 1)
     fixed: tuple = (process.graph, mdp.row_action, process.discount, strides, policy.decisions)
-    fixed += (policy.memory or stepping.Budget(), binding.own_state, binding.model_action, steps)
+    fixed += (policy.budget or stepping.Budget(), binding.own_state, binding.model_action, steps)
 
     def play(batch: slice) -> None:
         arrays = [array[batch] for array in (streams, states, returns, lengths)]
@@ -101,4 +130,4 @@ def simulate(mdp: MDP, policy: Any, episodes: int = 1000, seed: Any = None) -> S
     for begin in range(0, episodes, per_call):
         play(slice(begin, begin + per_call))
         progress.report("Simulating", (begin + per_call) / episodes)
-    return Simulation(mdp.sign * returns + 0.0, lengths, None if process.horizon else steps)
+    return returns, lengths

@@ -8,6 +8,7 @@ import numpy as np
 
 from riskmdp.errors import InputError, count, number
 from riskmdp.policies import stepping
+from riskmdp.policies.modes import Modes, Seen
 
 if TYPE_CHECKING:
     from riskmdp.policies.policy import Policy
@@ -27,36 +28,56 @@ class Agent:
     def __init__(self, policy: "Policy", seed: Any = None) -> None:
         self.policy = policy
         self._random = generator(seed)
-        self._step = -1
-        self._memory = math.nan
+        self._budget = policy.budget
+        self._modes = policy.memory if isinstance(policy.memory, Modes) else None
+        self._step = self._state = self._action = -1
+        self._memory: float = math.nan
 
     @property
-    def budget(self) -> float | None:
-        """The return still needed (or, in costs, still allowed), if the policy keeps one."""
-        return None if self.policy.memory is None else float(self.policy.sign * self._memory)
+    def memory(self) -> dict[str, Any]:
+        """What it holds now, by name. A budget is the return still needed or, in costs, still allowed."""
+        if self._modes is not None and self._step >= 0:
+            return {name: values.tolist()[0] for name, values in self._modes.meaning(np.array([self._memory])).items()}
+        return {} if self._budget is None else {"budget": float(self.policy.sign * self._memory)}
 
     def start(self, state: Hashable) -> Hashable:
         """Begin a new episode, and give its first action."""
         code = self.policy.states.code(state)
-        self._step, self._memory = 0, (self.policy.memory or stepping.Budget()).start
+        self._step, self._memory = 0, (self._budget or stepping.Budget()).start
+        if self._modes is not None:
+            self._memory = int(self._modes.begin(np.array([code])).sampled(self._random)[0])
         return self._act(code)
 
     def step(self, reward: float, next_state: Hashable, **signals: float) -> Hashable:
-        """Take in the last action's reward (or cost) and next state, and give the next action."""
+        """Take in the last action's reward (or cost), next state and further signals, and give the next action."""
         if self._step < 0:
             raise InputError("Call start(state) before step.")
         policy = self.policy
         code = policy.states.code(next_state)
-        if policy.memory is not None:
-            self._memory = _spend(policy.memory, self._memory, policy.sign * number("The reward", reward))
+        if self._action < 0 or (self._step + 1 == policy.horizon and not policy.settles):
+            self._action = -1
+            return None
+        if self._budget is not None:
+            self._memory = _spend(self._budget, self._memory, policy.sign * number("The reward", reward))
+        elif self._modes is not None:
+            self._memory = self._next_mode(self._modes, reward, code, signals)
         self._step += 1
         return self._act(code)
 
+    def _next_mode(self, modes: Modes, reward: float, next_state: int, signals: dict[str, float]) -> int:
+        given = {"cost" if self.policy.sign < 0 else "reward": reward} | signals
+        for name in set(modes.watched) - set(given):
+            raise InputError(f"This policy keeps track of {name!r}. Give it: step(reward, next_state, {name}=...).")
+        read = {name: np.array([number(name, given[name])]) for name in (next(iter(given)), *modes.watched)}
+        mode, step, state, action, arrival = np.array(
+            [[self._memory], [self._step], [self._state], [self._action], [next_state]], np.int64
+        )
+        return int(modes.after(Seen(mode, step, state, action, arrival, read)).sampled(self._random)[0])
+
     def _act(self, state: int) -> Hashable:
         policy, decisions = self.policy, self.policy.decisions
-        if self._step >= (policy.horizon or math.inf):
-            return None
         piece = _find_piece(decisions.first_piece, decisions.edge, policy.node(state, self._step), self._memory)
         coin = self._random.random() if len(decisions.weight) else 0.0
-        action = decisions.action[_draw(decisions.first_choice, decisions.weight, piece, coin)]
-        return None if action < 0 else policy.actions.values[action]
+        self._state = state
+        self._action = int(decisions.action[_draw(decisions.first_choice, decisions.weight, piece, coin)])
+        return None if self._action < 0 else policy.actions.values[self._action]

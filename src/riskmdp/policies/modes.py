@@ -31,15 +31,16 @@ class Draws(NamedTuple):
     def certain(cls, mode: np.ndarray) -> "Draws":
         return cls(np.arange(len(mode)), mode, np.ones(len(mode)))
 
-    def sampled(self, random: np.random.Generator) -> np.ndarray:
-        """One mode for each entry."""
-        entries = int(self.which[-1]) + 1
-        if entries == len(self.which):
-            return self.mode
-        first = np.searchsorted(self.which, np.arange(entries + 1))
+    def sampled(self, random: np.random.Generator, entries: np.ndarray | None = None) -> np.ndarray:
+        """One mode for each entry, or for each of those given."""
+        count = int(self.which[-1]) + 1
+        entries = np.arange(count) if entries is None else entries
+        if count == len(self.which):
+            return self.mode[entries]
+        first = np.searchsorted(self.which, np.arange(count + 1))
         # Each entry's chances add up to 1, so entry i owns the stretch from i to i + 1.
-        landed = np.searchsorted(np.cumsum(self.probability), np.arange(entries) + random.random(entries), "right")
-        return self.mode[np.clip(landed, first[:-1], first[1:] - 1)]
+        landed = np.searchsorted(np.cumsum(self.probability), entries + random.random(len(entries)), "right")
+        return self.mode[np.clip(landed, first[entries], first[entries + 1] - 1)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,12 +11,13 @@ from riskmdp.errors import InputError
 from riskmdp.model import ragged
 from riskmdp.model.labels import Labels
 from riskmdp.policies.agent import Agent
+from riskmdp.policies.modes import Modes
 from riskmdp.policies.stepping import Budget, Decisions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """What to do in each state, perhaps by step, by a budget held in memory, or at random.
+    """What to do in each state, perhaps by step, by a number held in memory, or at random.
 
     It is plain data, and acts through `agent` without its model.
     """
@@ -26,16 +27,22 @@ class Policy:
     decisions: Decisions
     horizon: int | None = None
     """The number of steps that it covers, if it differs by step."""
-    memory: Budget | None = None
+    memory: Budget | Modes | None = None
     sign: float = 1.0
     """-1 if its model is in costs."""
+    settles: bool = False
+    """Whether the rules of its last step go on for ever."""
+
+    @property
+    def budget(self) -> Budget | None:
+        return self.memory if isinstance(self.memory, Budget) else None
 
     def agent(self, seed: Any = None) -> Agent:
         """Something that plays an episode: `start(state)`, then `step(reward, next_state)`."""
         return Agent(self, seed)
 
     def node(self, state: Any, step: Any) -> Any:
-        return state if self.horizon is None else step * len(self.states) + state
+        return state if self.horizon is None else np.minimum(step, self.horizon - 1) * len(self.states) + state
 
     @property
     def first_piece(self) -> np.ndarray:
@@ -52,21 +59,28 @@ class Policy:
         return self.decisions.weight if len(self.decisions.weight) else np.ones(len(self.decisions.action))
 
     def table(self) -> pd.DataFrame:
-        """A row per rule: the state, its step and range of budgets where they matter, and the action."""
+        """A row per rule: the state, its step and range of the memory where they matter, and the action."""
         piece = ragged.owners(self.first_choice)
         step, state = np.divmod(ragged.owners(self.first_piece)[piece], len(self.states))
         columns = {"state": self.states.index.to_flat_index()[state]}
         if self.horizon is not None:
             columns = {"step": step, **columns}
         if self.memory is not None:
-            begin = self.decisions.edge
-            end = np.append(np.where(np.isinf(begin[1:]), np.inf, begin[1:]), np.inf)
-            ends = np.sort(self.sign * np.stack([begin, end]), axis=0)[:, piece]
-            columns |= {"budget_from": ends[0], "budget_to": ends[1]}
+            columns |= {name: values[piece] for name, values in self._memory_by_piece().items()}
         columns["action"] = self.actions.index[self.decisions.action]
         if len(self.decisions.weight):
             columns["probability"] = self.decisions.weight
         return pd.DataFrame(columns)[self.decisions.action >= 0].reset_index(drop=True)
+
+    def _memory_by_piece(self) -> dict[str, np.ndarray]:
+        begin = self.decisions.edge
+        end = np.append(begin[1:], np.inf)
+        end[self.first_piece[1:] - 1] = np.inf
+        if isinstance(self.memory, Modes):
+            # A piece's rule holds from this mode up to the next piece's.
+            return self.memory.meaning(np.ceil(np.maximum(begin, 0)).astype(np.int64))
+        ends = np.sort(self.sign * np.stack([begin, end]), axis=0)
+        return {"budget_from": ends[0], "budget_to": ends[1]}
 
     def __getitem__(self, state: Hashable) -> Hashable:
         """The action in a state, for a policy that needs to know nothing else."""
@@ -78,7 +92,8 @@ class Policy:
 
     def __repr__(self) -> str:
         traits = [f"{len(self.states):,} states"]
-        traits += [f"{self.horizon:,} steps"] if self.horizon else []
-        traits += [f"budget from {self.sign * self.memory.start:.6g}"] if self.memory else []
+        traits += [f"{self.horizon:,} steps" + ", the last repeated" * self.settles] if self.horizon else []
+        traits += [f"budget from {self.sign * self.budget.start:.6g}"] if self.budget else []
+        traits += [f"remembers {type(self.memory).__name__.lower()}"] if isinstance(self.memory, Modes) else []
         traits += ["randomised"] if len(self.decisions.weight) else []
         return f"Policy({', '.join(traits)})"

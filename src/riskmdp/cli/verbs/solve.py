@@ -18,7 +18,7 @@ def run(given: Namespace) -> Report:
     best = rm.solve(mdp, objective, tolerance=given.tolerance)
 
     def data() -> dict[str, Any]:
-        budget = {"budget": mdp.sign * best.policy.memory.start} if best.policy.memory else {}
+        budget = {"budget": mdp.sign * best.policy.budget.start} if best.policy.budget else {}
         return describe.result_data(best) | budget | {"policy": records(best.policy.table())}
 
     return Report(data, lambda: [*describe.result(mdp, best), "", *describe.policy(mdp, best.policy)])

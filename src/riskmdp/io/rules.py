@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskmdp.errors import InputError
-from riskmdp.io.text import read_table
+from riskmdp.io.tables import read_table
 from riskmdp.model import cells
 from riskmdp.model.columns import roles
 from riskmdp.model.labels import listing
@@ -29,7 +29,7 @@ def read_rules(path: str | PathLike[str]) -> Rules | list[Rules]:
         raise InputError("A table cannot hold a policy's budget. Name its objective instead, as in cvar:0.1.")
 
     def locate(position: int) -> str:
-        return f"line {frame.index[position]}"
+        return f"{frame.index.name} {frame.index[position]}"
 
     for position in np.flatnonzero(frame[["state", "action"]].isna().any(axis=1))[:1]:
         raise InputError(f"The state or action in {locate(position)} is empty. Fill it in.")

@@ -33,6 +33,8 @@ class Labels:
 
     @cached_property
     def values(self) -> list[Any]:
+        if self.index.dtype != object:
+            return list(self.index.tolist())
         return [label.item() if isinstance(label, np.generic) else label for label in self.index.tolist()]
 
     @cached_property

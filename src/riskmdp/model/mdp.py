@@ -182,16 +182,18 @@ class MDP:
         return idle
 
     def _check_links(self, has_rows: np.ndarray, starts: np.ndarray) -> None:
-        outcomes, labels = self.outcomes, self.state_labels.values
+        outcomes, labels = self.outcomes, self.state_labels
         for state in starts[~has_rows[0, starts] & ~self.is_terminal[starts]]:
-            raise InputError(f"The start {labels[state]!r} has no rows to begin with. Choose another start.")
+            raise InputError(f"The start {labels.values[state]!r} has no rows to begin with. Choose another start.")
+        if has_rows.all():
+            return
         if outcomes.first_step is None:
             dangling = ~has_rows[0, outcomes.next_state]
         else:
             after_the_last = np.ones(has_rows.shape[1], bool)
             dangling = ~np.vstack([has_rows[1:], after_the_last])[outcomes.step, outcomes.next_state]
         for outcome in np.flatnonzero(dangling & ~outcomes.terminal)[:1]:
-            label = labels[outcomes.next_state[outcome]]
+            label = labels.values[outcomes.next_state[outcome]]
             when = "" if outcomes.first_step is None else " at the next step"
             raise InputError(
                 f"The next state {label!r} of {outcomes.choice(int(outcome))} has no rows{when}. Check its "

@@ -12,6 +12,7 @@ from riskmdp.model import cells
 from riskmdp.model.columns import LABELS, checked_roles
 from riskmdp.model.labels import Labels
 from riskmdp.model.outcomes import Outcomes
+from riskmdp.runtime import threads
 
 
 def outcomes_from_table(table: Any, columns: Mapping[str, str] | None, unit: str = "row") -> Outcomes:
@@ -48,7 +49,7 @@ def outcomes_from_table(table: Any, columns: Mapping[str, str] | None, unit: str
     for position in np.flatnonzero((state < 0) | (action < 0) | ((next_state < 0) & ~terminal))[:1]:
         name = "state" if state[position] < 0 else "action" if action[position] < 0 else "next_state"
         raise InputError(f"The {name} in {locate(position)} is empty. Fill it in.")
-    next_state = np.where(next_state < 0, state, next_state)
+    np.copyto(next_state, state, where=next_state < 0)
     probability = numbers("probability")
     return Outcomes(
         states, actions, state, action, next_state, probability, signals, terminal, step, first_step, locate
@@ -57,17 +58,25 @@ def outcomes_from_table(table: Any, columns: Mapping[str, str] | None, unit: str
 
 def _coded(frame: pd.DataFrame, names: list[str], locate: cells.Locate) -> tuple[Labels, list[np.ndarray]]:
     """Labels shared by some columns, in order of appearance, and each column's codes; -1 where empty."""
-    known: dict[Any, int] = {}
-    coded = []
-    for name in names:
+
+    def factorized(name: str) -> tuple[np.ndarray, pd.Index]:
         try:
             codes, distinct = pd.factorize(frame[name])
         except TypeError:
             where = locate(int(np.argmin(frame[name].map(pd.api.types.is_hashable))))
             raise InputError(f"The {name} in {where} cannot be a label. Use text, a number or a tuple.") from None
-        shared = [known.setdefault(label, len(known)) for label in distinct.tolist()]
-        coded.append(np.array([*shared, -1], np.int32)[codes])
-    return Labels(known, names[0]), coded
+        if isinstance(distinct, pd.CategoricalIndex):
+            distinct = distinct.categories[distinct.codes]
+        return codes, distinct.to_flat_index()
+
+    codes, distinct = zip(*threads.each(factorized, names, len(frame)), strict=True)
+    if len({labels.dtype for labels in distinct}) > 1:  # or whole numbers would become floats
+        distinct = tuple(labels.astype(object) for labels in distinct)
+    shared, labels = pd.factorize(pd.concat([pd.Series(labels) for labels in distinct], ignore_index=True))
+    parts = np.split(shared, np.cumsum([len(labels) for labels in distinct])[:-1])
+    coded = [np.append(part, -1).astype(np.int32)[own] for part, own in zip(parts, codes, strict=True)]
+    plain = isinstance(labels.dtype, np.dtype) and labels.dtype.kind == "i"
+    return Labels(labels.astype(np.int64).rename(names[0]) if plain else labels.tolist(), names[0]), coded
 
 
 def numbered_steps(step: np.ndarray, locate: cells.Locate) -> tuple[np.ndarray, int]:

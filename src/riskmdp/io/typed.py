@@ -1,5 +1,7 @@
 """Labels as they were typed, so that `NA`, `007` and `7` stay apart."""
 
+import unicodedata
+from contextlib import suppress
 from datetime import datetime, time
 from typing import Any
 
@@ -54,8 +56,8 @@ def _distinct(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _integers_or_text(texts: np.ndarray) -> np.ndarray:
-    try:
-        integers = texts.astype(np.int64)
-    except (ValueError, OverflowError):
-        return texts.astype(object)
-    return integers if (integers.astype(_TEXT) == texts).all() else texts.astype(object)
+    with suppress(ValueError, OverflowError):
+        if ((integers := texts.astype(np.int64)).astype(_TEXT) == texts).all():
+            return integers
+    # An accent may be stored with its letter or after it, and looks the same.
+    return np.array([unicodedata.normalize("NFC", text) for text in texts.tolist()], object)

@@ -1,6 +1,7 @@
 """Where a grid world's states lie, for drawing."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,3 +15,9 @@ class Geometry:
     """The (row, column) of each state. Cells of no state are walls."""
     reward: np.ndarray
     terminal: np.ndarray
+    ways: Mapping[Hashable, str] = field(default_factory=dict)
+    """The move that each action stands for, where actions are not named after their moves."""
+
+    def way(self, action: Hashable) -> str:
+        """One of `MOVES`, if the action is a move."""
+        return self.ways.get(action, str(action))

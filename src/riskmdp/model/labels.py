@@ -1,5 +1,7 @@
 """The user's names for states and actions."""
 
+import re
+import unicodedata
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any
@@ -8,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from riskmdp.errors import InputError
+
+_MOST_COMPARED = 100_000
 
 
 def spell(label: Any) -> str:
@@ -54,7 +58,7 @@ class Labels:
             return self._codes[label]
         except (KeyError, TypeError):
             text = spell(tuple(label) if isinstance(label, list | np.ndarray) else label)
-            squeezed = text.strip("()").replace(", ", ",")
+            squeezed = unicodedata.normalize("NFC", text).strip("()").replace(", ", ",")
             return self._codes_by_spelling.get(text, self._codes_by_spelling.get(squeezed, -1))
 
     def code(self, label: Any, role: str = "") -> int:
@@ -64,6 +68,17 @@ class Labels:
                 f"{listing(self.values)}."
             )
         return code
+
+    def lookalikes(self, label: Any) -> str:
+        """A sentence about labels that differ from this one only in case, punctuation or a final .0, if any do."""
+
+        def outline(label: Any) -> str:
+            return re.sub(r"\.0+$|[\W_]", "", unicodedata.normalize("NFKC", spell(label))).casefold()
+
+        wanted = outline(label)
+        twins = [other for other in self.values[:_MOST_COMPARED] if outline(other) == wanted and other != label]
+        alike = wanted and any(isinstance(twin, str) for twin in (label, *twins)) and twins
+        return f" Labels stay as typed, so {label!r} is not {listing(twins)}." if alike else ""
 
     def codes_of(self, other: "Labels") -> np.ndarray:
         """Our code for each of another set's labels; -1 where there is none."""

@@ -2,29 +2,29 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from riskmdp.errors import InputError, TooLarge, count, number
+from riskmdp.errors import InputError, count, number
 from riskmdp.model import ragged
 from riskmdp.model.arrays import outcomes_from_arrays
-from riskmdp.model.chances import chances
+from riskmdp.model.exploring import MOST_STATES, Exploration, Step
+from riskmdp.model.fingerprint import Fingerprint
 from riskmdp.model.geometry import Geometry
-from riskmdp.model.labels import Labels
+from riskmdp.model.labels import listing
 from riskmdp.model.outcomes import Outcomes, check_numbers, in_rows
 from riskmdp.model.process import Graph, Process
+from riskmdp.model.settings import among, checked_horizon, marked, start_chances, timing
 from riskmdp.model.table import outcomes_from_table
-
-LONGEST_HORIZON = 1_000_000
 
 
 class MDP:
     """A finite Markov decision process, held as a list of outcomes.
 
-    Make one with `riskmdp.read`, `MDP.from_table`, `MDP.from_arrays` or `riskmdp.worlds`. They share
-    these settings:
+    Make one with `riskmdp.read`, one of the `from_` methods or `riskmdp.worlds`. They share these settings:
 
     - `discount`: from 0 to 1. It defaults to 1 with a horizon, and is required without one. With 1 and no
       horizon, rewards add up until the episode ends.
@@ -43,7 +43,7 @@ class MDP:
         terminal: Any = None,
         geometry: Geometry | None = None,
     ) -> None:
-        self.discount, self.horizon = _timing(discount, horizon, outcomes)
+        self.discount, self.horizon = timing(discount, horizon, outcomes)
         self.state_labels, self.action_labels = outcomes.states, outcomes.actions
         self.geometry = geometry
         self.pays = next(iter(outcomes.signals))
@@ -51,8 +51,8 @@ class MDP:
         self.start_assumed = start is None
 
         size = len(outcomes.states)
-        self.is_terminal = _marked(outcomes.states, terminal)
-        starts, weights = _start(outcomes.states, start, default=int(outcomes.state[0]))
+        self.is_terminal = marked(outcomes.states, terminal)
+        starts, weights = start_chances(outcomes.states, start, default=int(outcomes.state[0]))
         if self.is_terminal.any():
             outcomes = outcomes.take(np.flatnonzero(~self.is_terminal[outcomes.state]))
             if not len(outcomes.state):
@@ -110,6 +110,60 @@ class MDP:
             raise InputError("Give either rewards or costs.")
         pays, paid = ("reward", rewards) if costs is None else ("cost", costs)
         return cls(outcomes_from_arrays(transitions, paid, pays, layout, s_indices, a_indices), **settings)
+
+    @classmethod
+    def from_function(
+        cls,
+        step: Step,
+        *,
+        start: Any,
+        actions: Any,
+        terminal: Any = None,
+        costs: bool = False,
+        max_states: int = MOST_STATES,
+        **settings: Any,
+    ) -> "MDP":
+        """A model of all the states that `step` can reach from the start. States are anything hashable.
+
+        `step(state, action)` gives a list of `(probability, next_state, reward)`. After the reward may come a
+        terminal flag, and then a dict of further signals, which are 0 where left out. With `costs=True` the
+        third number is a cost. `actions` is a list, or a function that gives a state's list; a state with none
+        is terminal. `terminal` is a list of states, or a function that says whether a state is terminal.
+        """
+        ends = terminal if callable(terminal) else among(terminal)
+        search = Exploration(step, actions, ends, "cost" if costs else "reward", count("max_states", max_states))
+        starts = start.keys() if isinstance(start, Mapping | pd.Series) else [start]
+        outcomes = search.outcomes(starts, checked_horizon(settings.get("horizon")))
+        return cls(outcomes, start={None: 1} if start is None else start, terminal=search.terminal, **settings)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, **settings: Any) -> "MDP":
+        """A model from a Gymnasium environment, or its id, that has a transition table `P`.
+
+        The start is the environment's. The horizon is its step limit, unless one is given; `horizon=None`
+        means none. An environment that does not follow its table is refused.
+        """
+        from riskmdp.envs.reading import model_of
+
+        return model_of(env, settings)
+
+    def to_gymnasium(self) -> Any:
+        """The model as a Gymnasium environment; see `riskmdp.envs.ModelEnv`."""
+        from riskmdp.envs import ModelEnv
+
+        return ModelEnv(self)
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        """Equal for models with the same outcomes, start, discount and horizon."""
+        return Fingerprint.of(self.outcomes, self.start, self.discount, self.horizon)
+
+    def signal(self, name: str) -> np.ndarray:
+        """A signal's value in each outcome, as it was given."""
+        if name not in self.outcomes.signals:
+            cause = self.outcomes.unused.get(name) or f"Use {listing(self.outcomes.signals)}."
+            raise InputError(f"The model has no signal {name!r}. {cause}")
+        return self.outcomes.signals[name]
 
     @property
     def states(self) -> list[Hashable]:
@@ -197,8 +251,8 @@ class MDP:
             when = "" if outcomes.first_step is None else " at the next step"
             raise InputError(
                 f"The next state {label!r} of {outcomes.choice(int(outcome))} has no rows{when}. Check its "
-                f"spelling. If the episode ends there, name it in terminal=[...] (--terminal on the command "
-                f"line), or flag the outcome in a 'terminal' column."
+                f"spelling.{labels.lookalikes(label)} If the episode ends there, name it in terminal=[...] "
+                f"(--terminal on the command line), or flag the outcome in a 'terminal' column."
             )
 
 
@@ -206,34 +260,3 @@ def checked_model(mdp: Any) -> MDP:
     if not isinstance(mdp, MDP):
         raise InputError(f"The model must be an MDP, not a {type(mdp).__name__}. Use read or MDP.from_table.")
     return mdp
-
-
-def _timing(discount: float | None, horizon: int | None, outcomes: Outcomes) -> tuple[float, int | None]:
-    if horizon is not None and (horizon := count("horizon", horizon)) > LONGEST_HORIZON:
-        raise TooLarge(f"The horizon may be at most {LONGEST_HORIZON:,}. Use a discount and no horizon.")
-    if outcomes.first_step is not None and horizon != (steps := int(outcomes.step.max()) + 1):
-        raise InputError(
-            f"The 'step' column runs from {outcomes.first_step} to {outcomes.first_step + steps - 1}, so "
-            f"the horizon must be {steps}, not {horizon}. Give horizon={steps}, or change the table."
-        )
-    if discount is None and horizon is None:
-        raise InputError("Give a discount (such as 0.9) or a horizon (a number of steps); neither is guessed.")
-    discount = 1.0 if discount is None else number("discount", discount, 0, 1)
-    return discount, horizon
-
-
-def _marked(states: Labels, terminal: Any) -> np.ndarray:
-    marked = np.zeros(len(states), bool)
-    if terminal is not None:
-        single = np.isscalar(terminal) or (isinstance(terminal, tuple) and states.get(terminal) >= 0)
-        marked[[states.code(label, "terminal state") for label in ([terminal] if single else terminal)]] = True
-    return marked
-
-
-def _start(states: Labels, start: Any, default: int) -> tuple[np.ndarray, np.ndarray]:
-    if not isinstance(start, Mapping | pd.Series):
-        return np.array([default if start is None else states.code(start, "start state")]), np.ones(1)
-    codes = np.array([states.code(label, "start state") for label, _ in start.items()], np.int64)
-    weights = chances([chance for _, chance in start.items()], "The start probabilities")
-    weights, codes = ragged.pooled(weights[weights > 0], codes[weights > 0])
-    return codes, weights

@@ -32,6 +32,8 @@ class Outcomes:
     """What the user calls step 0, if outcomes differ by step."""
     locate: Callable[[int], str] | None = field(default=None, repr=False)
     """Says where an outcome stands in its source."""
+    unused: dict[str, str] = field(default_factory=dict, repr=False)
+    """Columns that are no signals because a cell is not a number, and a message about that cell."""
 
     def take(self, chosen: np.ndarray) -> "Outcomes":
         columns = ("state", "action", "next_state", "probability", "terminal", "step")
@@ -91,4 +93,9 @@ def _sum_message(outcomes: Outcomes, row: slice, how_many: int) -> str:
             )
     if abs(probability.sum() - 100) < 1:
         return message + "If they are percentages, divide them by 100."
-    return message + "Correct them, or look for a missing or repeated outcome."
+    state, action = (
+        outcomes.states.values[outcomes.state[row.start]],
+        outcomes.actions.values[outcomes.action[row.start]],
+    )
+    twins = outcomes.states.lookalikes(state) + outcomes.actions.lookalikes(action)
+    return message + "Correct them, or look for a missing or repeated outcome." + twins

@@ -1,7 +1,6 @@
 """Outcomes from a table."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -36,10 +35,15 @@ def outcomes_from_table(table: Any, columns: Mapping[str, str] | None, unit: str
         return cells.numbers(frame[name], name, locate, decimal_comma)
 
     signals = {pays: numbers(pays)}
+    unused = {}
     for name in frame.columns.difference([*LABELS, "probability", pays, "terminal", "step"], sort=False):
-        with suppress(InputError):  # a column that is not all numbers holds notes
-            if np.isfinite(values := numbers(name)).all():
-                signals[name] = values
+        try:
+            values = numbers(name)
+            for position in np.flatnonzero(~np.isfinite(values))[:1]:
+                raise InputError(f"The {name} in {locate(position)} is empty or not finite. Fill in a number.")
+            signals[name] = values
+        except InputError as error:  # it may well hold notes, so this is a fault only if it is asked for
+            unused[name] = str(error)
 
     states, (state, next_state) = _coded(frame, ["state", "next_state"], locate)
     actions, (action,) = _coded(frame, ["action"], locate)
@@ -52,7 +56,7 @@ def outcomes_from_table(table: Any, columns: Mapping[str, str] | None, unit: str
     np.copyto(next_state, state, where=next_state < 0)
     probability = numbers("probability")
     return Outcomes(
-        states, actions, state, action, next_state, probability, signals, terminal, step, first_step, locate
+        states, actions, state, action, next_state, probability, signals, terminal, step, first_step, locate, unused
     )
 
 

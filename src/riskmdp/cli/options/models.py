@@ -1,7 +1,9 @@
 """The options that give a model."""
 
+import ast
+import os
+import re
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import Any
 
 import riskmdp as rm
@@ -11,9 +13,12 @@ from riskmdp.errors import InputError
 
 def add_model(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("model")
-    group.add_argument("model", metavar="MODEL", help="a CSV or TSV file, or a built-in world: line, cliff, pit")
+    kinds = "a CSV, TSV, Excel or Parquet file; a built-in world such as cliff; or a Gymnasium id such as Taxi-v4"
+    group.add_argument("model", metavar="MODEL", help=kinds)
     group.add_argument("--discount", type=float, help="from 0 to 1; needed unless there is a horizon")
-    group.add_argument("--horizon", type=int, help="the number of steps in an episode")
+    horizon = group.add_mutually_exclusive_group()
+    horizon.add_argument("--horizon", type=int, help="the number of steps in an episode")
+    horizon.add_argument("--no-horizon", action="store_true", help="ignore an environment's step limit")
     group.add_argument(
         "--start", action="append", metavar="STATE[=P]", help="such as 5 or 3,0; repeat it for a random start"
     )
@@ -23,21 +28,49 @@ def add_model(parser: ArgumentParser) -> None:
     group.add_argument(
         "--column", action="append", default=[], metavar="OURS=YOURS", help="map a column, such as state=from"
     )
+    group.add_argument("--sheet", help="the sheet, if a workbook holds several models")
+    group.add_argument(
+        "--env", action="append", default=[], metavar="NAME=VALUE", help="an environment's option: is_slippery=false"
+    )
 
 
 def model(options: Namespace, **fallback: Any) -> "rm.MDP":
-    settings = {name: getattr(options, name) for name in ("discount", "horizon", "terminal")}
-    settings |= {"start": _start(options.start or [])} | fallback
-    if options.model in rm.worlds.BUILT_IN and not Path(options.model).is_file():
-        return rm.worlds.BUILT_IN[options.model](**settings)
-    if not Path(options.model).exists():
+    given = {name: getattr(options, name) for name in ("discount", "horizon", "terminal")}
+    given |= {"start": _start(options.start or [])} | fallback
+    settings = {name: value for name, value in given.items() if value is not None}
+    settings |= {"horizon": None} if options.no_horizon else {}
+    name, is_file = options.model, os.path.isfile(os.path.expanduser(options.model))
+    is_environment = not is_file and re.fullmatch(r".+-v\d+", name) is not None
+    if options.env and not is_environment:
+        raise InputError(f"--env is for a Gymnasium id, such as FrozenLake-v1, and {name!r} is none. Leave it out.")
+    if is_environment:
+        from riskmdp.envs.reading import made
+
+        keywords = {key: _literal(text) for key, text in _pairs(options.env, "--env", "is_slippery=false").items()}
+        return rm.MDP.from_gymnasium(made(name, keywords), **settings)
+    if not is_file and name in rm.worlds.BUILT_IN:
+        return rm.worlds.BUILT_IN[name](**settings)
+    if not os.path.exists(os.path.expanduser(name)):
         raise InputError(
-            f"There is no file {options.model!r}. Give a file, or a built-in world: {', '.join(rm.worlds.BUILT_IN)}."
+            f"There is no file {name!r}. Give a file, a Gymnasium id such as FrozenLake-v1, or a built-in world: "
+            f"{', '.join(rm.worlds.BUILT_IN)}."
         )
-    for pair in options.column:
+    return rm.read(name, columns=_pairs(options.column, "--column", "state=from"), sheet=options.sheet, **settings)
+
+
+def _pairs(typed: list[str], option: str, example: str) -> dict[str, str]:
+    for pair in typed:
         if "=" not in pair:
-            raise InputError(f"Write --column {pair!r} as OURS=YOURS, such as state=from.")
-    return rm.read(options.model, columns=dict(pair.split("=", 1) for pair in options.column), **settings)
+            raise InputError(f"Write {option} {pair!r} with an equals sign, as in {example}.")
+    return dict(pair.split("=", 1) for pair in typed)
+
+
+def _literal(text: str) -> Any:
+    """A number, list, true, false or none if it reads as one, and otherwise the text."""
+    try:
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+    except (SyntaxError, TypeError, ValueError):
+        return text
 
 
 def _start(typed: list[str]) -> Any:
@@ -49,3 +82,9 @@ def _start(typed: list[str]) -> Any:
     if not all(state for state, _, _ in pairs):
         raise InputError("Give every --start a probability, as in --start A=0.25, or none for equal chances.")
     return {state: typed_number(chance, "--start") for state, _, chance in pairs}
+
+
+def refuse_overwriting(output: str, source: str) -> None:
+    paths = [os.path.expanduser(path) for path in (output, source)]
+    if all(map(os.path.exists, paths)) and os.path.samefile(*paths):
+        raise InputError(f"Writing {output} would destroy the file that is being read. Choose another name.")

@@ -1,5 +1,6 @@
 """The option that gives a policy."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from riskmdp.cli.options.objectives import measures, objective
 def add_policy(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--policy",
-        help="a file with the columns state and action, and perhaps probability and step; 'uniform'; or the best "
-        "policy for an objective, such as cvar:0.1 or nested:cvar:0.1. The default is the best for --risk.",
+        help="a saved policy; a table with the columns state and action, and perhaps probability and step; 'uniform'; "
+        "or the best policy for an objective, such as cvar:0.1 or nested:cvar:0.1. The default is the best for --risk.",
     )
 
 
@@ -25,5 +26,11 @@ def policy(options: Namespace, mdp: "rm.MDP") -> Any:
     if not Path(text).exists() and text.lower().partition(":")[0] in ("nested", *measures()):
         return rm.solve(mdp, objective(text)).policy
     from riskmdp.io.rules import read_rules
+    from riskmdp.io.saving import is_saved, policy_of
 
-    return read_rules(text)
+    if not is_saved(text):
+        return read_rules(text)
+    saved = policy_of(rm.load(text))
+    if saved.made_for not in (None, mdp.fingerprint):
+        print("riskmdp: the policy was made for a model with other outcomes, start or timing.", file=sys.stderr)
+    return saved

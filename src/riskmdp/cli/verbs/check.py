@@ -30,12 +30,14 @@ def run(given: Namespace) -> Report:
         "actions_per_state": [int(choices[choices > 0].min()), int(choices.max())],
         mdp.pays: [float(paid.min()), float(paid.max())],
         "signals": mdp.signals,
+        "unused_columns": mdp.outcomes.unused,
         "start": list(mdp.start),
         "unreachable": unreachable,
     }
 
     def lines() -> list[str]:
-        return facts(
+        unused = [line for name, cause in mdp.outcomes.unused.items() for line in facts(unused=f"{name!r}: {cause}")]
+        summary = facts(
             model="valid",
             states=f"{data['states']:,}",
             actions="{:,}; {} to {} in a state".format(data["actions"], *data["actions_per_state"]),
@@ -45,5 +47,6 @@ def run(given: Namespace) -> Report:
             start=listing(mdp.start) + (" (the first state)" if mdp.start_assumed else ""),
             unreachable=f"{len(unreachable):,}: {listing(unreachable)}" if unreachable else "none",
         )
+        return summary + unused
 
     return Report(lambda: data, lines)

@@ -1,0 +1,94 @@
+"""Policies and results in files: a ZIP archive of JSON and plain arrays, with no code. See docs/formats.md."""
+
+import json
+import zipfile
+import zlib
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from riskmdp.errors import InputError, TooLarge
+from riskmdp.io.saving import checks, classes
+from riskmdp.io.saving.decoding import decode
+from riskmdp.io.saving.encoding import Encoder
+from riskmdp.io.tables import existing_file
+from riskmdp.model.mdp import MDP, checked_model
+from riskmdp.policies.policy import Policy
+from riskmdp.runtime import files, memory
+
+FORMAT, VERSION = "riskmdp", 1
+_MANIFEST = "manifest.json"
+# Whatever reading a damaged archive, or building objects from a damaged manifest, can raise.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+)
+
+
+def save(solved: Any, path: str | PathLike[str]) -> None:
+    """Write a policy, or a result with its policy. The old file stays whole until the new one is."""
+    checks.labels_survive(policy_of(solved))
+    encoder = Encoder()
+    manifest = {"format": FORMAT, "version": VERSION, "content": encoder.encode(solved)}
+    members = {_MANIFEST: json.dumps(manifest, allow_nan=False).encode(), **encoder.members}
+    with files.replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, data in members.items():  # with no dates, so that equal content gives equal bytes
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def load(path: str | PathLike[str], *, model: MDP | None = None) -> Any:
+    """The policy or result that was saved. Given a `model`, it is refused unless it was made for that one."""
+    file = existing_file(path)
+    try:
+        loaded = _content(file)
+        checks.sound(policy := policy_of(loaded))
+    except TooLarge:
+        raise
+    except classes.Unreadable as error:
+        raise InputError(f"{file} {error}") from None
+    except _DAMAGE as error:
+        raise InputError(
+            f"{file} is damaged, or is not a saved policy ({str(error)[:200]}). Copy or save it again."
+        ) from None
+    if model is not None and policy.made_for != checked_model(model).fingerprint:
+        raise InputError(
+            f"{file} was made for the model with fingerprint {policy.made_for or 'unknown'}, and this one has "
+            f"{model.fingerprint}: their outcomes, start, discount or horizon differ. Solve again, or leave the "
+            f"model out to use the policy anyway."
+        )
+    return loaded
+
+
+def policy_of(solved: Any) -> Policy:
+    policy = solved.policy if isinstance(solved, classes.Result) else solved
+    if not isinstance(policy, Policy):
+        hint = " Use its .policy." if hasattr(policy, "policy") else ""
+        raise InputError(f"A solved policy or a Result comes first, not a {type(solved).__name__}.{hint}")
+    return policy
+
+
+def is_saved(path: str | PathLike[str]) -> bool:
+    """Whether a file begins as ours do, whatever its name."""
+    with existing_file(path).open("rb") as stream:
+        return stream.read(30 + len(_MANIFEST)).endswith(_MANIFEST.encode())
+
+
+def _content(file: Path) -> Any:
+    with zipfile.ZipFile(file) as archive:
+        for member in archive.infolist():
+            checks.require(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), "unknown compression")
+        size = sum(member.file_size for member in archive.infolist()) + 10 * archive.getinfo(_MANIFEST).file_size
+        memory.require(3 * size, f"Loading {file}", "If it should be smaller, it is damaged.")
+        manifest = json.loads(archive.read(_MANIFEST))
+        checks.require(manifest["format"] == FORMAT, "its format is another")
+        if manifest["version"] != VERSION:
+            raise classes.Unreadable(
+                f"is in format version {manifest['version']!r}, and this riskmdp reads {VERSION}. Upgrade riskmdp."
+            )
+        unread = set(archive.namelist())
+
+        def once(name: str) -> bytes:  # or a small file could fill the memory
+            unread.remove(name)
+            return archive.read(name)
+
+        return decode(manifest["content"], once)

@@ -1,0 +1,74 @@
+"""Telling whether two models are the same."""
+
+import hashlib
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from pandas.util import hash_array
+
+from riskmdp.model.labels import spell
+from riskmdp.model.outcomes import Outcomes
+
+
+class Fingerprint:
+    """A digest of a model, given by `str`. It is worked out on first use, as most solves never need it."""
+
+    def __init__(self, source: str | Callable[[], str]) -> None:
+        self._source = source
+
+    @classmethod
+    def of(
+        cls, outcomes: Outcomes, start: dict[Hashable, float], discount: float, horizon: int | None
+    ) -> "Fingerprint":
+        return cls(partial(_digest, outcomes, start, discount, horizon))
+
+    @cached_property
+    def _text(self) -> str:
+        return self._source if isinstance(self._source, str) else self._source()
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fingerprint | str) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fingerprint, (self._text,)
+
+
+def _digest(outcomes: Outcomes, start: dict[Hashable, float], discount: float, horizon: int | None) -> str:
+    """Neither the order of the rows nor the rounding errors of a file format change it."""
+    states, actions = _hashed(outcomes.states.values), _hashed(outcomes.actions.values)
+    names = sorted(outcomes.signals)
+    rows = _unordered(
+        states[outcomes.state],
+        actions[outcomes.action],
+        states[outcomes.next_state],
+        outcomes.step,
+        outcomes.terminal,
+        *map(_rounded, [outcomes.probability, *(outcomes.signals[name] for name in names)]),
+    )
+    begins = _unordered(_hashed(list(start)), _rounded(np.array(list(start.values()))))
+    return hashlib.sha256(repr((rows, begins, names, discount, horizon)).encode()).hexdigest()[:16]
+
+
+def _hashed(labels: list[Hashable]) -> np.ndarray:
+    # A set prints in an order that differs from run to run.
+    texts = [spell(tuple(sorted(map(spell, x))) if isinstance(x, frozenset) else x) for x in labels]
+    return hash_array(np.array(texts, object), categorize=False)
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """The bits of each number, to about eleven digits."""
+    return ((values + 0.0).astype(np.float64).view(np.uint64) + np.uint64(2**15)) >> np.uint64(16)
+
+
+def _unordered(first: np.ndarray, *others: np.ndarray) -> int:
+    for column in others:
+        first = hash_array(first + column.astype(np.uint64))
+    return int(first.sum())

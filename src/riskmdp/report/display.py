@@ -1,0 +1,92 @@
+"""Results and policies as a notebook or a terminal shows them."""
+
+from dataclasses import fields
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riskmdp.model.labels import listing, spell
+from riskmdp.planning.results import Distribution, Result, Simulation
+from riskmdp.policies.policy import Policy
+
+_MOST_ROWS = 20
+_SHARES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+
+Part = str | dict[str, str] | pd.DataFrame
+"""A sentence, some named facts, or a table."""
+
+
+def html(thing: Result | Policy | Distribution | Simulation) -> str:
+    def shown(part: Part) -> str:
+        if isinstance(part, str):
+            return f"<p>{escape(part)}</p>"
+        if isinstance(part, dict):
+            rows = (f"<tr><th>{escape(name)}</th><td>{escape(fact)}</td></tr>" for name, fact in part.items())
+            return f"<table>{''.join(rows)}</table>"
+        return str(_spelt(part).to_html(index=False, border=0))
+
+    # The classes keep a notebook from typesetting a label's dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(shown, _parts(thing)))}</div>'
+
+
+def text(thing: Result | Policy | Distribution | Simulation) -> str:
+    def shown(part: Part) -> str:
+        if isinstance(part, dict):
+            width = max(map(len, part)) + 2
+            return "\n".join(name.ljust(width) + fact for name, fact in part.items())
+        return part if isinstance(part, str) else _spelt(part).to_string(index=False)
+
+    return "\n".join(map(shown, _parts(thing)))
+
+
+def memory_notes(policy: Policy) -> list[str]:
+    """What a reader must know to follow a policy's table."""
+    notes = ["The rules of the last step go on for ever."] * policy.settles
+    if policy.budget is not None:
+        paid, budget = "cost" if policy.sign < 0 else "reward", policy.budget
+        notes.append(
+            f"The budget opens at {policy.sign * budget.start:.6g}, and after each step becomes "
+            f"(budget - {paid}) / {budget.discount:g}."
+        )
+    elif policy.memory is not None:
+        notes.append("A rule holds from the memory shown up to that of the state's next rule.")
+    return notes
+
+
+def _parts(thing: Any) -> list[Part]:
+    if isinstance(thing, Result):
+        return [*_result(thing), *_parts(thing.policy)]
+    if isinstance(thing, Policy):
+        rules = len(thing.decisions.action[thing.decisions.action >= 0])
+        more = [f"... and {rules - _MOST_ROWS:,} more rules; .table() gives them all."] * (rules > _MOST_ROWS)
+        return [repr(thing), _first_rules(thing), *more, *memory_notes(thing)]
+    if isinstance(thing, Distribution):
+        quantiles = thing.quantile(_SHARES)
+    else:
+        quantiles = np.quantile(thing.returns, _SHARES, method="inverted_cdf")
+    return [repr(thing), pd.DataFrame([["value", *quantiles]], columns=["quantile", *(f"{s:.0%}" for s in _SHARES)])]
+
+
+def _result(result: Result) -> list[Part]:
+    facts = {
+        "Objective": repr(result.objective),
+        "Value": f"{result.value:.7g}" + " (a cost)" * (result.policy.sign < 0),
+        "Bounds": "{:.10g} to {:.10g}".format(*result.bounds),
+        "Start": listing(result.start, 3) + " (the first state, as none was given)" * result.start_assumed,
+    }
+    added = [getattr(result, field.name) for field in fields(result)[len(fields(Result)) :]]
+    return [facts, *(table.head(_MOST_ROWS) for table in added if isinstance(table, pd.DataFrame))]
+
+
+def _first_rules(policy: Policy) -> pd.DataFrame:
+    return policy.table().head(_MOST_ROWS)
+
+
+def _spelt(table: pd.DataFrame) -> pd.DataFrame:
+    def cell(value: Any) -> str:
+        written = f"{value:.6g}" if isinstance(value, float) else spell(value)
+        return written if written.isprintable() else repr(written)
+
+    return table.astype(object).map(cell)

@@ -1,8 +1,8 @@
 """Results and policies as a notebook or a terminal shows them."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from html import escape
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from riskmdp.policies.policy import Policy
 _MOST_ROWS = 20
 _SHARES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 
-Part = str | dict[str, str] | pd.DataFrame
+Part: TypeAlias = str | dict[str, str] | pd.DataFrame
 """A sentence, some named facts, or a table."""
 
 
@@ -59,7 +59,7 @@ def _parts(thing: Any) -> list[Part]:
     if isinstance(thing, Result):
         return [*_result(thing), *_parts(thing.policy)]
     if isinstance(thing, Policy):
-        rules = len(thing.decisions.action[thing.decisions.action >= 0])
+        rules = np.count_nonzero(thing.decisions.action >= 0)
         more = [f"... and {rules - _MOST_ROWS:,} more rules; .table() gives them all."] * (rules > _MOST_ROWS)
         return [repr(thing), _first_rules(thing), *more, *memory_notes(thing)]
     if isinstance(thing, Distribution):
@@ -81,7 +81,14 @@ def _result(result: Result) -> list[Part]:
 
 
 def _first_rules(policy: Policy) -> pd.DataFrame:
-    return policy.table().head(_MOST_ROWS)
+    """Without making the whole table, which may have millions of rows."""
+    own, first_piece, first_choice = policy.decisions, policy.first_piece, policy.first_choice
+    last = np.flatnonzero(own.action >= 0)[:_MOST_ROWS].max(initial=0)
+    nodes = np.searchsorted(first_piece, np.searchsorted(first_choice, last, "right") - 1, "right")
+    pieces = first_piece[nodes]
+    choices = first_choice[pieces]
+    parts = (first_piece[: nodes + 1], own.edge[:pieces], first_choice[: pieces + 1], own.weight[:choices])
+    return replace(policy, decisions=own._make([*parts, own.action[:choices]])).table().head(_MOST_ROWS)
 
 
 def _spelt(table: pd.DataFrame) -> pd.DataFrame:

@@ -48,7 +48,8 @@ def named(name: str) -> type:
 
 def _with_subclasses(kind: type) -> Iterator[type]:
     yield kind
-    for subclass in kind.__subclasses__():
+    subclass: type
+    for subclass in type.__subclasses__(kind):
         yield from _with_subclasses(subclass)
 
 

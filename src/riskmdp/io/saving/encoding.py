@@ -65,7 +65,9 @@ class Encoder:
                 columns = [column.to_numpy() for _, column in value.items()]
                 parts = {"header": value.columns, "index": value.index, "columns": columns}
                 return {"type": "table"} | {name: self.encode(part) for name, part in parts.items()}
-        raise InputError(f"A {type(value).__name__} cannot be saved. Keep to arrays, numbers, text and tuples of these.")
+        raise InputError(
+            f"A {type(value).__name__} cannot be saved. Keep to arrays, numbers, text and tuples of these."
+        )
 
     def _array(self, array: np.ndarray) -> dict[str, Any]:
         if array.dtype.kind not in "biuf":

@@ -1,0 +1,1 @@
+"""Tasks whose model the participant knows, and so can plan in."""

@@ -1,0 +1,132 @@
+"""Kernels that follow an agent through recorded trials, or let it play."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from riskmdp.fitting.known import softmax
+from riskmdp.fitting.known.tasks import Board
+from riskmdp.policies.levels import adjusted
+from riskmdp.runtime.jit import inlined, kernel
+
+TAIL, RAISING, LOWERING = 3, 4, 5
+"""Where these stand in a point, after the parameters of choice."""
+_adjusted = inlined(adjusted)
+
+
+class Path(NamedTuple):
+    """A run of choices on a board."""
+
+    row: np.ndarray
+    outcome: np.ndarray
+    """-1 where it is not known."""
+    opens: np.ndarray
+    """Whether an episode begins here."""
+
+
+class Curves(NamedTuple):
+    """For each row, `level * Q` and each outcome's next level, which are linear between the row's knots.
+
+    An agent with no hidden level has no knots, and its Q-values in `at_zero`.
+    """
+
+    at_zero: np.ndarray
+    first_knot: np.ndarray
+    knot: np.ndarray
+    total: np.ndarray
+    first_next: np.ndarray
+    """By outcome."""
+    next_level: np.ndarray
+
+    @classmethod
+    def flat(cls, scores: np.ndarray) -> "Curves":
+        return cls(scores, np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, np.int64), np.empty(0))
+
+
+@inlined
+def _look_up(curves: Curves, row: int, level: float) -> tuple[float, int, float]:
+    """The Q-value, the piece of the row's curve that the level is on, and how far along it."""
+    if level == 0:
+        return curves.at_zero[row], 0, 0.0
+    at = begin = curves.first_knot[row]
+    pieces = curves.first_knot[row + 1] - begin - 1
+    while pieces > 1:
+        half = pieces >> 1
+        at += half * (curves.knot[uint64(at + half)] < level)
+        pieces -= half
+    left, right = uint64(at), uint64(at + 1)
+    along = (level - curves.knot[left]) / (curves.knot[right] - curves.knot[left])
+    return (curves.total[left] + along * (curves.total[right] - curves.total[left])) / level, at - begin, along
+
+
+@inlined
+def _moved(curves: Curves, outcome: int, level: float, piece: int, along: float, point: np.ndarray) -> float:
+    if level == 0 or outcome < 0:
+        return level
+    left, right = uint64(curves.first_next[outcome] + piece), uint64(curves.first_next[outcome] + piece + 1)
+    proposed = curves.next_level[left] + along * (curves.next_level[right] - curves.next_level[left])
+    level = _adjusted(level, proposed, point[RAISING], point[LOWERING])
+    return level if level > 1e-200 else 1e-200 * (level > 0)  # a level that fades never rounds to 0
+
+
+@kernel
+def follow(
+    curves: Curves,
+    path: Path,
+    first: np.ndarray,
+    rows: np.ndarray,
+    points: np.ndarray,
+    scores: np.ndarray,
+    levels: np.ndarray,
+) -> None:
+    """For each point, the scores of `rows`, the options of every trial. The last point's levels are left behind."""
+    for p in range(len(points)):
+        point, level = points[p], 0.0
+        for trial in range(len(path.row)):
+            after = level = levels[0, trial] = point[TAIL] if path.opens[trial] else level
+            for option in range(first[trial], first[trial + 1]):
+                scores[p, option], piece, along = _look_up(curves, rows[option], level)
+                if rows[option] == path.row[trial]:
+                    after = _moved(curves, path.outcome[trial], level, piece, along, point)
+            level = levels[1, trial] = after
+
+
+@inlined
+def _drawn(chances: np.ndarray, begin: int, end: int, draw: float) -> int:
+    for i in range(begin, end - 1):
+        draw -= chances[i]
+        if draw < 0:
+            return i
+    return end - 1
+
+
+@kernel
+def play(
+    board: Board,
+    curves: Curves,
+    point: np.ndarray,
+    episodes: np.ndarray,
+    draws: np.ndarray,
+    room: np.ndarray,
+    path: Path,
+) -> int:
+    """Play episodes, each given as (first node, most steps), until they or the path run out. Returns the trials."""
+    scores, chances, trial, previous = room[0], room[1], 0, -1
+    for episode in range(len(episodes)):
+        node, level = episodes[episode, 0], point[TAIL] if len(curves.knot) else 0.0
+        for step in range(episodes[episode, 1]):
+            if node < 0 or trial == len(path.row):
+                break
+            begin, options, repeated = board.first_row[node], board.first_row[node + 1] - board.first_row[node], -1
+            for i in range(options):
+                scores[i] = _look_up(curves, begin + i, level)[0]
+                repeated = i if board.action[begin + i] == previous else repeated
+            softmax.chances(scores, 0, options, repeated, point, chances)
+            row = begin + _drawn(chances, 0, options, draws[trial, 0])
+            outcome = _drawn(board.probability, board.first_outcome[row], board.first_outcome[row + 1], draws[trial, 1])
+            path.row[trial], path.outcome[trial], path.opens[trial] = row, outcome, step == 0
+            _, piece, along = _look_up(curves, row, level)
+            level = _moved(curves, outcome, level, piece, along, point)
+            node, previous, trial = board.successor[outcome], board.action[row], trial + 1
+    return trial

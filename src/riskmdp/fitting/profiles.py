@@ -1,0 +1,121 @@
+"""Profile-likelihood intervals: the values of a parameter at which the others can be refitted to within a set drop."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from riskmdp.fitting.search import LOOSE, Search, Spot
+
+_SHARED_STEP = 1 / 8
+_MOST_TRIES = 40
+_RESTARTS = 5
+
+
+class End(NamedTuple):
+    at: float
+    depth: float
+    """The root of twice the drop in log likelihood: the normal quantile, or less if a bound came first."""
+
+
+def intervals(search: Search, depth: float) -> np.ndarray:
+    """An array by parameter, side and field of `End`. Where several stretches fit, the interval spans them all.
+
+    Should a profile pass the best fit, the search takes the better one and the profiles begin again.
+    """
+    space = search.space
+    ends = np.full((len(space.names), 2, 2), np.nan)
+    for _ in range(_MOST_TRIES):
+        best = search.best
+        inside = search.above(best.value - depth**2 / 2)[0]
+        restarts = _far_apart(inside, best.point, space.box)
+        for axis in np.flatnonzero(space.free):
+            ends[axis] = [_Profile(search, axis, side, depth).end(restarts) for side in (-1, 1)]
+        points, values = search.above(best.value)
+        if values.max() > best.value + LOOSE:
+            search.settle(Spot(points[values.argmax()], values.max()))
+        if search.best.value <= best.value + 50 * LOOSE:
+            break
+    at = np.sort(np.stack([*ends[:, :, 0].T, search.best.point]), axis=0)[[0, 2]]
+    ends[:, :, 0] = np.where(space.free, space.natural(at), np.nan).T
+    return ends
+
+
+def _far_apart(points: np.ndarray, first: np.ndarray, box: np.ndarray) -> np.ndarray:
+    chosen, width = [first], np.where(box[0] < box[1], box[1] - box[0], 1)
+    distance = np.full(len(points), np.inf)
+    while len(chosen) < _RESTARTS:
+        distance = np.minimum(distance, np.abs((points - chosen[-1]) / width).max(axis=1))
+        if distance.max() < 0.03:
+            break
+        chosen.append(points[distance.argmax()])
+    return np.array(chosen)
+
+
+class _Profile:
+    """One parameter's profile, on one side of the estimate."""
+
+    def __init__(self, search: Search, axis: int, side: int, depth: float) -> None:
+        self.search, self.axis, self.side, self.depth = search, axis, side, depth
+        self.best, self.rough = search.best, search.space.rough[axis]
+        low, high = search.space.box[:, axis]
+        self.bound, self.first_step = high if side > 0 else low, (high - low) / 25
+        self.resolution = _SHARED_STEP if self.rough else 1e-5 * (high - low)
+        if self.rough and search.space.parameters[axis].grid < 20:
+            self.resolution /= 4
+
+    def end(self, restarts: np.ndarray) -> End:
+        points, values = self.search.above(self.best.value - self.depth**2 / 2)
+        farthest = np.lexsort((values, self.side * points[:, self.axis]))[-1]
+        inner = Spot(points[farthest], values[farthest])
+        if self._position(inner) == self.bound and self._depth(inner) > 0:
+            inner = self._at(self.bound, inner.point[None])
+        for _ in range(_RESTARTS):
+            end, outer = self._crossing(inner)
+            if outer is None or len(restarts) == 1:
+                break
+            # The other parameters may have a better peak than the one that was followed.
+            inner = self._at(self._position(outer), restarts)
+            if self._depth(inner) > self.depth - 0.03:
+                break
+            end = End(self._position(inner), self._depth(inner))
+        return end
+
+    def _position(self, spot: Spot) -> float:
+        return float(spot.point[self.axis])
+
+    def _depth(self, spot: Spot) -> float:
+        return math.sqrt(2 * min(max(self.best.value - spot.value, 0), 1e6))
+
+    def _at(self, position: float, starts: np.ndarray) -> Spot:
+        box = self.search.space.box.copy()
+        box[:, self.axis] = position
+        spot = self.search.highest(starts, box, LOOSE)
+        return self.search.refine(spot, box, (1 / 2, _SHARED_STEP), LOOSE)
+
+    def _crossing(self, inner: Spot) -> tuple[End, Spot | None]:
+        """Go outward to a spot that is too deep, then close in. The depth is nearly linear in the parameter."""
+        outer, origin = None, self._position(self.best)
+        for tries in range(_MOST_TRIES):
+            near, near_depth = self._position(inner), self._depth(inner)
+            if outer is None:
+                if near == self.bound:
+                    break
+                gone = abs(near - origin)
+                stride = gone * min(1.05 * self.depth / max(near_depth, 1e-9) - 1, 4)
+                stride = max(stride, self.resolution if near_depth > 0.3 else self.first_step)
+                position = near + self.side * stride if stride < abs(self.bound - near) else self.bound
+            else:
+                width, far_depth = self._position(outer) - near, self._depth(outer)
+                share = (self.depth - near_depth) / (far_depth - near_depth)
+                close = min(self.depth - near_depth, far_depth - self.depth) < 0.03 and far_depth - near_depth < 0.5
+                if close or abs(width) < 1.5 * self.resolution:
+                    return End(near + share * width, self.depth), outer
+                position = near + width * (0.5 if tries % 3 == 2 else min(max(share, 0.05), 0.95))
+                position = near + self.side * min(max(abs(position - near), self.resolution), abs(width) - self.resolution)
+            if self.rough:
+                position = round(position / self.resolution) * self.resolution
+            spot = self._at(position, inner.point[None])
+            inner, outer = (spot, outer) if self._depth(spot) < self.depth else (inner, spot)
+        last = outer or inner
+        return End(self._position(last), min(self._depth(last), self.depth)), outer

@@ -1,0 +1,1 @@
+"""The two-step task, in which people learn as they go."""

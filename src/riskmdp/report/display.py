@@ -10,6 +10,7 @@ import pandas as pd
 from riskmdp.model.labels import listing, spell
 from riskmdp.planning.results import Distribution, Result, Simulation
 from riskmdp.policies.policy import Policy
+from riskmdp.policies.stepping import Decisions
 
 _MOST_ROWS = 20
 _SHARES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
@@ -59,7 +60,7 @@ def _parts(thing: Any) -> list[Part]:
     if isinstance(thing, Result):
         return [*_result(thing), *_parts(thing.policy)]
     if isinstance(thing, Policy):
-        rules = np.count_nonzero(thing.decisions.action >= 0)
+        rules = int(np.count_nonzero(thing.decisions.action >= 0))
         more = [f"... and {rules - _MOST_ROWS:,} more rules; .table() gives them all."] * (rules > _MOST_ROWS)
         return [repr(thing), _first_rules(thing), *more, *memory_notes(thing)]
     if isinstance(thing, Distribution):
@@ -88,7 +89,7 @@ def _first_rules(policy: Policy) -> pd.DataFrame:
     pieces = first_piece[nodes]
     choices = first_choice[pieces]
     parts = (first_piece[: nodes + 1], own.edge[:pieces], first_choice[: pieces + 1], own.weight[:choices])
-    return replace(policy, decisions=own._make([*parts, own.action[:choices]])).table().head(_MOST_ROWS)
+    return replace(policy, decisions=Decisions(*parts, own.action[:choices])).table().head(_MOST_ROWS)
 
 
 def _spelt(table: pd.DataFrame) -> pd.DataFrame:

@@ -35,11 +35,14 @@ class Work(NamedTuple):
     heap: np.ndarray
     head: np.ndarray
     next_level: np.ndarray
+    cuts: np.ndarray
+    """If it has room: for each tail, how many atoms of each line lie wholly in it, and then the line that it cuts."""
 
     @classmethod
-    def of(cls, outcomes: int, levels: int) -> "Work":
+    def of(cls, outcomes: int, levels: int, with_cuts: bool = False) -> "Work":
         heap, head = np.empty((2, outcomes), np.uint64)
-        return cls(np.full((outcomes, levels), np.inf), heap, head, np.empty(outcomes))
+        cuts = np.empty((levels * with_cuts, outcomes + 1), np.uint64)
+        return cls(np.full((outcomes, levels), np.inf), heap, head, np.empty(outcomes), cuts)
 
 
 @inlined
@@ -83,18 +86,21 @@ def tail_means(probability: np.ndarray, widths: np.ndarray, tails: np.ndarray, w
         _sink(work, size, uint64(line), uint64(line))
     mass = total = atom = 0.0
     done = uint64(0)
-    for _ in range(len(probability) * len(widths)):
+    for left in range(len(probability) * len(widths), 0, -1):
         top = work.heap[0]
         atom, weight = work.atoms[top, work.head[top]], probability[top] * widths[work.head[top]]
-        while mass + weight >= tails[done]:
-            means[done] = (total + (tails[done] - mass) * atom) / tails[done]
+        while mass + weight >= tails[done] or left == 1:  # rounding can leave the whole mass just short of 1
+            means[done] = total / tails[done] + (1 - mass / tails[done]) * atom
+            if len(work.cuts):
+                for line in range(size):
+                    work.cuts[done, line] = work.head[line]
+                work.cuts[done, size] = top
             done += uint64(1)
             if done == len(tails):
                 return atom
         mass, total = mass + weight, total + weight * atom
         work.head[top] += uint64(1)
         _sink(work, size, uint64(0), top)
-    means[done:] = total / mass  # rounding left the whole mass just short of 1
     return atom
 
 

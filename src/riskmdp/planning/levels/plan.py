@@ -1,8 +1,7 @@
 """Values by state and risk level for a process, and what follows from them at any level."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,12 @@ import numpy as np
 from riskmdp.errors import InputError, NotConverged
 from riskmdp.model.process import Graph, Process
 from riskmdp.planning.levels import sweeps
+from riskmdp.planning.levels.iteration import Iteration
 from riskmdp.planning.levels.merge import Grid, Work
-from riskmdp.runtime import memory, progress
+from riskmdp.runtime import memory
 
 LEVELS = np.append(0.0, np.geomspace(0.01, 1, 20))
 """The grid of Chow et al. (2015): 0, and 20 levels evenly spaced in the logarithm."""
-
-_ATOMS_PER_CALL = 5e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +27,14 @@ class Plan:
     """Steps (to the horizon inclusive; one without a horizon) x states (and the end) x levels."""
     error: float
     """How far the values may be from the recursion's fixed point."""
+    held: np.ndarray | None = None
+    """If a fixed CVaR agent's choices went round in a cycle, each state's last row. The values are those rows'."""
 
-    @cached_property
+    @property
+    def consistent(self) -> bool:
+        return self.held is None
+
+    @property
     def _work(self) -> Work:
         return Work.of(self.process.longest_row, len(self.grid.levels))
 
@@ -40,6 +44,12 @@ class Plan:
         table = np.empty((first_row[-1] - first_row[0], len(self.grid.levels)))
         sweeps.row_curves(self.process.graph, first_row[0], self.grid, later, self._work, table)
         return table
+
+    def best_rows(self, step: int = 0) -> np.ndarray:
+        """States x levels: the best row of `table`, or -1. Ties go to the row that is best at the levels above."""
+        first_row, rows = self.process.at(step).first_row, np.empty(self.by_step[0, :-1].shape, np.int64)
+        sweeps.choose(first_row - first_row[0], self.table(step), 2 * self.error, rows)
+        return rows
 
     def scores(self, step: Any, row: np.ndarray, level: Any) -> np.ndarray:
         """The Q-value of each row, at its step and level. Levels need not be on the grid."""
@@ -92,33 +102,29 @@ def _each(given: Any, size: int, kind: Any) -> np.ndarray:
     return np.full(size, given, kind)
 
 
+def require_end(process: Process) -> None:
+    if process.discount == 1 and process.horizon is None:
+        raise InputError("Risk levels, distortions, replay and pessimism need a discount below 1 or a horizon. Give one.")
+
+
 def plan(process: Process, levels: np.ndarray = LEVELS, fixed: float | None = None, relative: float = 1e-6) -> Plan:
     """pCVaR on rising `levels` from 0 to 1; or, given `fixed`, the fixed CVaR agent of that tail, which joins them.
 
-    Without a horizon the error is at most `relative` times a typical reward, or as small as rounding allows.
+    Without a horizon the error is at most `relative` times the larger of a typical reward and the start's mean.
     """
-    if process.discount == 1 and process.horizon is None:
-        raise InputError("Risk levels need a discount below 1 or a horizon. Give the model one of them.")
+    require_end(process)
     levels = np.array(levels, float) if fixed is None else np.union1d(levels, [fixed])
     shape = ((process.horizon or 0) + 1, process.size + 1, len(levels))
     memory.require(8 * math.prod(shape), "The table of risk levels", "Use fewer levels or a shorter horizon.")
-    grid, by_step = Grid.of(levels, process.discount), np.zeros(shape)
-    states, column = np.arange(process.size), -1 if fixed is None else int(np.searchsorted(levels, fixed))
-    room = Work.of(process.longest_row, len(levels)), np.empty((2, len(levels)))
-    batch = 1 + int(_ATOMS_PER_CALL / (process.outcomes_per_step * len(levels)))
-
-    def sweep(steps: np.ndarray, enough: float) -> float:
-        return sweeps.sweep_steps(process.graph, steps, states, grid, column, by_step, enough, *room)
-
+    column = -1 if fixed is None else int(np.searchsorted(levels, fixed))
+    iteration = Iteration(process, Grid.of(levels, process.discount), column)
     if process.horizon is not None:
-        for done in range(process.horizon, 0, -batch):
-            sweep(np.arange(done - 1, max(done - batch, 0) - 1, -1), -1.0)
-            progress.report("Risk levels", 1 - done / process.horizon)
-        return Plan(process, grid, by_step, 0.0)
-    low, high = process.return_range
-    enough = max(relative * process.typical_reward / process.duration, 1e-14 * (high - low))
-    most = 100 + 4 * process.steps_until(enough)
-    for _ in range(0, most, batch):
-        if (moved := sweep(np.zeros(min(batch, most), np.int64), enough)) <= enough:
-            return Plan(process, grid, by_step, moved * process.discount * process.duration)
-    raise NotConverged("The agent's choices go round in a cycle and its values never settle. Give the model a horizon.")
+        return Plan(process, iteration.grid, iteration.backward(), 0.0)
+    error = iteration.run(relative)
+    if error < math.inf:
+        return Plan(process, iteration.grid, iteration.by_step, error)
+    if fixed is None:
+        raise NotConverged("Rounding keeps the risk levels from settling. Use a lower discount or a horizon.")
+    first_row = process.graph.first_row
+    held = np.where(np.diff(first_row), first_row[:-1] + iteration.choice[:, 0], -1)
+    return replace(plan(process.keeping(held[held >= 0]), levels, None, relative), process=process, held=held)

@@ -10,7 +10,15 @@ from riskmdp.planning.levels.merge import Grid, Work, row_at, row_curve
 from riskmdp.policies.levels import adjusted
 from riskmdp.runtime.jit import inlined, kernel
 
+# A change below this share of a value is put down to rounding.
+NOISE = 1e-14
+
 _adjusted = inlined(adjusted)
+
+
+@inlined
+def _later(by_step: np.ndarray, step: int) -> int:
+    return min(step + 1, len(by_step) - 1)
 
 
 @inlined
@@ -22,68 +30,78 @@ def better(curve: np.ndarray, other: np.ndarray, level: int, tie: float) -> bool
     return False
 
 
+@inlined
+def _can_beat(graph: Graph, row: int, discount: float, values: np.ndarray, best: np.ndarray, bound: np.ndarray) -> bool:
+    """A row is worth no more than if every outcome kept the level, which is far cheaper to work out."""
+    bound[:] = graph.mean_reward[row]
+    for outcome in range(graph.first_outcome[row], graph.first_outcome[row + 1]):
+        weight, successor = discount * graph.probability[outcome], graph.successor[outcome]
+        for j in range(len(bound)):
+            bound[j] += weight * values[successor, j]
+    ahead = 0
+    for j in range(len(bound)):
+        ahead += bound[j] > best[j]
+    return ahead > 0
+
+
 @kernel
 def sweep(
-    graph: Graph,
-    first_row: np.ndarray,
-    states: np.ndarray,
-    grid: Grid,
-    fixed: int,
-    source: np.ndarray,
-    target: np.ndarray,
-    work: Work,
-    curves: np.ndarray,
-) -> float:
-    """Back states up from `source` into `target`, and return the largest change.
-
-    Each level takes its own best row, or, if `fixed` is not -1, the row that is best at that level.
-    """
-    best, curve, moved = curves[0], curves[1], 0.0
-    for state in states:
-        best[:] = 0.0
-        for row in range(first_row[state], first_row[state + 1]):
-            row_curve(graph, row, grid, source, work, curve)
-            replaces = row == first_row[state] or (fixed >= 0 and better(curve, best, fixed, 0.0))
-            for j in range(len(best)):
-                if replaces or (fixed < 0 and curve[j] > best[j]):
-                    best[j] = curve[j]
-        for j in range(len(best)):
-            moved = max(moved, abs(best[j] - source[state, j]))
-            target[state, j] = best[j]
-    return moved
-
-
-@kernel
-def sweep_steps(
     graph: Graph,
     steps: np.ndarray,
     states: np.ndarray,
     grid: Grid,
     fixed: int,
     by_step: np.ndarray,
-    enough: float,
+    choice: np.ndarray,
     work: Work,
     curves: np.ndarray,
 ) -> float:
-    """Sweep each step's layer in turn, or until a sweep changes less than `enough`. Returns the last change."""
-    size, last, moved = by_step.shape[1] - 1, len(by_step) - 1, np.inf
+    """Back the states up at each step in turn. Returns the largest change that rounding does not explain.
+
+    Each level takes its own best row or, if `fixed` is not -1, the row that is best at that level.
+    `choice` holds the rows, counted within their states.
+    """
+    best, curve, size, moved = curves[0], curves[1], by_step.shape[1] - 1, 0.0
     for step in steps:
+        source, target = by_step[_later(by_step, step)], by_step[step]
         first_row = graph.first_row[step * size if len(graph.first_row) > size + 1 else 0 :]
-        moved = sweep(graph, first_row, states, grid, fixed, by_step[min(step + 1, last)], by_step[step], work, curves)
-        if moved <= enough:
-            break
+        for state in states:
+            begin, rows = first_row[state], first_row[state + 1] - first_row[state]
+            if rows == 0:
+                continue
+            held = min(choice[state, -1], rows - 1)
+            row_curve(graph, begin + held, grid, source, work, best)
+            choice[state, :] = held
+            for row in range(rows):
+                if row == held or not _can_beat(graph, begin + row, grid.discount, source, best, curve):
+                    continue
+                row_curve(graph, begin + row, grid, source, work, curve)
+                replaces = fixed >= 0 and better(curve, best, fixed, 0.0)
+                for j in range(len(best)):
+                    if replaces or (fixed < 0 and curve[j] > best[j]):
+                        best[j], choice[state, j] = curve[j], row
+            for j in range(len(best)):
+                moved = max(moved, abs(best[j] - source[state, j]) - NOISE * abs(best[j]))
+                target[state, j] = best[j]
     return moved
+
+
+@kernel
+def choose(first_row: np.ndarray, table: np.ndarray, tie: float, choice: np.ndarray) -> None:
+    """Each state's best row of a table of Q-values, at each level; -1 if it has none."""
+    for state in range(len(choice)):
+        for level in range(table.shape[1]):
+            best = -1
+            for row in range(first_row[state], first_row[state + 1]):
+                if best < 0 or better(table[row], table[best], level, tie):
+                    best = row
+            choice[state, level] = best
 
 
 @kernel
 def row_curves(graph: Graph, begin: int, grid: Grid, values: np.ndarray, work: Work, table: np.ndarray) -> None:
     for i in range(len(table)):
         row_curve(graph, begin + i, grid, values, work, table[i])
-
-
-@inlined
-def _later(by_step: np.ndarray, step: int) -> int:
-    return min(step + 1, len(by_step) - 1)
 
 
 @kernel

@@ -1,0 +1,134 @@
+"""Greedily optimal replay (Gagne & Dayan's equations 10 and 11), by branch and bound.
+
+Ties in the start's true value go to the greater sum of true values, then the greater change in belief, then
+the later node. Each candidate has upper bounds on the first two, which are tightened only while it can win.
+
+Let a be the advantage of a candidate's new actions under the true values. No value moves against the sign
+of a, or by more than `duration * a`. Where the backup is concave in the values, the distorted transitions P
+bound it from above; so the changes d obey `d <= P d` at every other node, and the start gains at most the
+candidate's need times `(d - P d)` at the candidate.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from riskmdp.measures.cvar import CVaR
+from riskmdp.measures.entropic import Entropic
+from riskmdp.measures.evar import EVaR
+from riskmdp.measures.mean import Mean
+from riskmdp.measures.mean_cvar import MeanCVaR
+from riskmdp.planning.levels.mixture import Mixture, visits
+from riskmdp.replays.planner import Planner
+
+_TIE = 1e-9
+_FIRST, _ROUGH, _EXACT = range(3)
+_ROUGHNESS = 0.01
+
+
+class _Influence:
+    """Upper bounds on what a rise in each node's backup does to the start's value, and to the sum of values."""
+
+    def __init__(self, planner: Planner) -> None:
+        self.planner, measure = planner, planner.space.measure
+        tails = type(measure) in (Mean, CVaR, EVaR, MeanCVaR)
+        self.concave = tails or (type(measure) is Entropic and measure.averse)
+
+    @cached_property
+    def onward(self) -> Any:
+        return self.planner.policy.onward(self.planner.truth())
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        planner, duration, size = self.planner, self.planner.space.duration, len(self.planner.policy.nodes)
+        if not self.concave:
+            return np.full((2, size), duration) * [[1], [size]]
+        openings = planner.policy.opening(planner.truth(), planner.column), np.ones(size)
+        pairs = zip(openings, (1e-13, 1e-3), strict=True)
+        return np.array([sum(visits(self.onward, opening, duration, error)) for opening, error in pairs])
+
+    def push(self, node: int, changes: np.ndarray) -> float:
+        """`d - P d` at a node."""
+        links = slice(self.onward.indptr[node], self.onward.indptr[node + 1])
+        return changes[node] - self.onward.data[links] @ changes[self.onward.indices[links]]
+
+
+class Exact:
+    def __init__(self, planner: Planner, random: np.random.Generator) -> None:
+        self.planner, self.space = planner, planner.space
+        self.offered = Mixture(self.space, planner.offered_weights, changing=True)
+        self.bounds = np.full((2, len(self.offered.nodes)), -np.inf)
+        self.stage, self.advantage = np.full(len(self.offered.nodes), _EXACT), np.zeros(len(self.offered.nodes))
+        self._influence = _Influence(planner)
+        self._bound(planner.nodes)
+
+    def updated(self, node: int, readers: np.ndarray, changed: bool) -> None:
+        touched = self.space.nodes_of(readers)
+        self.offered.remix(touched)
+        if changed:
+            self._influence = _Influence(self.planner)
+        self._bound(self.planner.nodes if changed else touched)
+
+    def choose(self) -> int:
+        truth, nodes, (gain, total) = self.planner.truth(), self.planner.nodes, self.bounds
+        typical = self.space.mdp.process.typical_reward
+        tie = _TIE * max(typical, abs(self.planner.start_value(truth)))
+        nodes = nodes[gain[nodes] >= self._greatest(gain, nodes, tie / 100) - tie]
+        floor, tie = gain[nodes][self.stage[nodes] == _EXACT].max() - tie, _TIE * max(typical, np.abs(truth).mean())
+        while True:
+            nodes = nodes[gain[nodes] >= floor]
+            open_nodes = nodes[self.stage[nodes] != _EXACT]
+            enough = total[nodes][self.stage[nodes] == _EXACT].max() - tie
+            if not len(open_nodes) or total[open_nodes].max() < enough:
+                break
+            self._tighten(int(open_nodes[np.argmax(total[open_nodes])]))
+        nodes = nodes[total[nodes] >= enough]
+        surprise = self.planner.surprise(nodes)
+        return int(nodes[surprise >= surprise.max() - _TIE * max(typical, surprise.max())][-1])
+
+    def _greatest(self, gain: np.ndarray, nodes: np.ndarray, slack: float) -> float:
+        """The greatest true gain, to within `slack`."""
+        while True:
+            best, known = nodes[np.argmax(gain[nodes])], gain[nodes][self.stage[nodes] == _EXACT].max(initial=-np.inf)
+            if gain[best] <= known + slack:
+                return known
+            self._tighten(int(best))
+
+    def _bound(self, nodes: np.ndarray) -> None:
+        """First bounds, from the advantage alone. An update that leaves the policy as it is gains exactly nothing."""
+        planner, space = self.planner, self.space
+        row, column = np.nonzero(planner.offered_weights != planner.policy.weights)
+        self.bounds[:, nodes], self.stage[nodes] = 0.0, _EXACT
+        nodes = np.intersect1d(nodes, space.row_state[row] * space.width + column)
+        truth = planner.truth()
+        self.advantage[nodes] = self.offered.scores(nodes, truth) - planner.policy.scores(nodes, truth)
+        nodes = nodes[np.abs(self.advantage[nodes]) > planner.error / space.duration]
+        rising, falling = nodes[self.advantage[nodes] > 0], nodes[self.advantage[nodes] < 0]
+        self.stage[rising], self.stage[falling] = _FIRST if self._influence.concave else _ROUGH, _ROUGH
+        self.bounds[1, falling] = self.advantage[falling]
+        if len(rising):
+            most = self.advantage[rising] * space.duration
+            self.bounds[:, rising] = np.minimum(self._influence.bounds[:, rising], [[1], [len(self.stage)]]) * most
+
+    def _tighten(self, node: int) -> None:
+        planner, truth = self.planner, self.planner.truth()
+        rough = _ROUGHNESS * self.advantage[node] if self.stage[node] == _FIRST else 0.0
+        values = self._tried(node, max(rough, planner.error))
+        changes = (values - truth).ravel()
+        if rough > planner.error:
+            push = self._influence.push(node, changes) + 2 * (rough + planner.error)
+            self.bounds[:, node] = np.minimum(self.bounds[:, node], self._influence.bounds[:, node] * push)
+            self.stage[node] = _ROUGH
+        else:
+            self.bounds[:, node] = planner.start_value(values) - planner.start_value(truth), changes.sum()
+            self.stage[node] = _EXACT
+
+    def _tried(self, node: int, error: float) -> np.ndarray:
+        """The true values if the update at a node were made, starting from the present ones."""
+        planner = self.planner
+        values, before = planner.truth().copy(), planner.policy.weights.copy()
+        planner.take(node, planner.offered_weights)
+        planner.policy.settle(values, np.array([node // self.space.width]), error)
+        planner.take(node, before)
+        return values

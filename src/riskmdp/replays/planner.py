@@ -1,0 +1,73 @@
+"""An agent part of the way through planning."""
+
+import numpy as np
+
+from riskmdp.planning.levels.mixture import Mixture
+from riskmdp.planning.levels.space import Space
+
+# True values are kept to this share of a typical reward: far inside what exact replay counts as a tie.
+EXACT = 1e-12
+
+
+def uniform(space: Space) -> np.ndarray:
+    return np.repeat(1 / np.diff(space.graph.first_row)[space.row_state, None], space.width, axis=1)
+
+
+def first_beliefs(space: Space) -> np.ndarray:
+    """Each state's expected immediate reward under the uniform policy."""
+    beliefs = space.zeros()
+    np.add.at(beliefs, space.row_state, uniform(space) * space.graph.mean_reward[:, None])
+    return beliefs
+
+
+class Planner:
+    """Its beliefs and policy, what an update at each node would make of them, and the policy's true values.
+
+    An update is equation 17, or 14 under risk levels: the belief becomes the best Q-value, and the policy
+    takes the actions that reach it with equal chances.
+    """
+
+    def __init__(self, space: Space, column: int, accuracy: float) -> None:
+        self.space, self.column = space, column
+        self.error = accuracy * space.mdp.process.typical_reward
+        self.beliefs, self.policy = first_beliefs(space), Mixture(space, uniform(space), changing=True)
+        self.offered_beliefs, self.offered_weights = space.zeros(), uniform(space)
+        self.states = np.flatnonzero(np.diff(space.graph.first_row))
+        self.nodes = space.nodes_of(self.states)
+        space.improve(self.states, self.beliefs, self.offered_beliefs, self.offered_weights)
+        self._truth, self._changed = self.policy.evaluate(self.error), set[int]()
+
+    def truth(self) -> np.ndarray:
+        """The policy's true values."""
+        if self._changed:
+            self.policy.settle(self._truth, np.array(sorted(self._changed)), self.error)
+            self._changed.clear()
+        return self._truth
+
+    def start_value(self, values: np.ndarray) -> float:
+        return self.space.start(values, self.column)[0]
+
+    def surprise(self, nodes: np.ndarray) -> np.ndarray:
+        """How far an update would move the belief at some nodes."""
+        return np.abs(self.offered_beliefs.ravel()[nodes] - self.beliefs.ravel()[nodes])
+
+    def take(self, node: int, weights: np.ndarray) -> bool:
+        """Let the policy at a node be that of a table of weights. Returns whether this changes it."""
+        state, column = divmod(node, self.space.width)
+        rows = self.space.rows(state)
+        if self.policy.weights[rows, column].tobytes() == weights[rows, column].tobytes():
+            return False
+        self.policy.weights[rows, column] = weights[rows, column]
+        self.policy.remix(np.array([node]))
+        return True
+
+    def update(self, node: int) -> tuple[np.ndarray, bool]:
+        """Returns the states whose offers may have changed, and whether the policy has."""
+        state = node // self.space.width
+        if changed := self.take(node, self.offered_weights):
+            self._changed.add(state)
+        self.beliefs.flat[node] = self.offered_beliefs.flat[node]
+        first, reader = self.space.readers
+        readers = reader[first[state] : first[state + 1]]
+        self.space.improve(readers, self.beliefs, self.offered_beliefs, self.offered_weights)
+        return readers, changed

@@ -31,12 +31,12 @@ def habits(mdp: MDP, policy: Policy) -> Habits:
     size, decisions = mdp.process.size, policy.decisions
     budget = policy.budget or stepping.Budget()
     action = decisions.action[_pieces(policy, np.arange(size), np.full(size, budget.start))]
-    visits, commonest = np.zeros(size), np.zeros(size)
+    visits, commonest = np.zeros((2, size))
     time = _time_by_row(Binding(mdp, policy), budget)
     if len(rows := np.flatnonzero(time)):
         states = ragged.owners(mdp.process.graph.first_row)[rows] % size
         spent, states, actions = ragged.pooled(time[rows], states, mdp.row_action[rows])
-        visits = np.bincount(states, spent, size)
+        np.add.at(visits, states, spent)
         np.maximum.at(commonest, states, spent)
         usual = spent == commonest[states]
         action[states[usual]] = actions[usual]

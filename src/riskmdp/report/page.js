@@ -13,7 +13,7 @@ const slider = document.getElementById("tail");
 const percent = (share) => `${+(100 * share).toPrecision(3)}%`;
 const figure = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 4 }) ?? "unbounded";
 const guaranteed = (bounds) => bounds[data.sign > 0 ? 0 : 1];
-const worst = (tail) => (tail === 0 ? "worst case" : `mean of the worst ${percent(tail)}`);
+const worst = (tail) => ({ 0: "worst case", 1: "mean" })[tail] ?? `mean of the worst ${percent(tail)}`;
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
 // Labels reach the page only as text nodes or, since Plotly reads tags in its text, through `inert`.
@@ -101,17 +101,18 @@ function showMap(target, plan, family) {
   });
 }
 
-function showReturns(target, plan, family, tail, tallest) {
+function showReturns(target, plan, family, tail) {
   const bars = (name, y, color) => ({
     type: "bar", name, x: data.centres, y, width: 0.92 * data.width, marker: { color },
     hovertemplate: "%{x:.4~g}: %{y:.2%}<extra></extra>",
   });
   const rest = plan.chance.map((chance, bar) => Math.max(chance - plan.inTail[bar], 0));
   const at = guaranteed(plan.cvar);
+  const tallest = 1.05 * Math.max(...plan.chance);
   const traces = [
     bars(tail < 1 ? `worst ${percent(tail)}` : "all episodes", plan.inTail, family.colour),
     { ...bars("the rest", rest, family.pale), showlegend: tail < 1 },
-    { name: tail < 1 ? "their mean" : "mean", x: [at, at], y: [0, tallest], mode: "lines", hoverinfo: "x",
+    { name: worst(tail), x: [at, at], y: [0, tallest], mode: "lines", hoverinfo: "x",
       line: { color: INK, dash: "dash", width: 1.2 } },
   ];
   draw(target, traces, {
@@ -133,8 +134,9 @@ function showFrontier(position) {
     y: data[key].map((plan) => plan.mean && guaranteed(plan.frontierCvar)),
     text: data.tails.map((tail) => `tail ${tail}`),
     hovertemplate: "%{text}: mean %{x:.4~g}, CVaR %{y:.4~g}",
-    line: { color: family.colour, width: 1 },
-    marker: { symbol: family.symbol, opacity: 1, size: data.tails.map((_, i) => (i === position ? 18 : 7)) },
+    line: { color: family.pale, width: 1.5 },
+    marker: { symbol: family.symbol, color: family.colour, opacity: 1, line: { width: 2 },
+      size: data.tails.map((_, stop) => (stop === position ? 18 : 8)) },
   }));
   draw("frontier", traces, {
     height: 340,
@@ -166,7 +168,6 @@ function show() {
   document.getElementById("share").value = share;
   slider.setAttribute("aria-valuetext", share);
   document.getElementById("verdict").textContent = verdict(position);
-  const tallest = 1.05 * Math.max(...Object.keys(FAMILIES).flatMap((key) => data[key][position].chance ?? []));
   for (const [key, family] of Object.entries(FAMILIES)) {
     const plan = data[key][position];
     const part = (selector) => document.querySelector(`#${key} ${selector}`);
@@ -175,7 +176,7 @@ function show() {
     if (plan.refused) continue;
     showFigures(part("dl"), plan, tail);
     (data.map ? showMap : showTable)(part(".policy"), plan, family);
-    showReturns(part(".returns"), plan, family, tail, tallest);
+    showReturns(part(".returns"), plan, family, tail);
   }
   showFrontier(position);
 }
@@ -187,7 +188,7 @@ function begin() {
     section.style.setProperty("--colour", family.colour);
     section.append(document.getElementById("panel").content.cloneNode(true));
     section.querySelector(".key").textContent = data.map
-      ? "The usual move in each cell. Shading shows time spent; a ring, the start; grey, an end."
+      ? "The usual moves. Shading is time spent, a ring the start, and grey an end."
       : `Bold actions differ from those that are best on average.${leftOut}`;
   }
   document.getElementById("model").textContent = data.model;

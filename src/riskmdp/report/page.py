@@ -60,7 +60,7 @@ def _data(comparison: Comparison) -> dict[str, Any]:
     mapped = geometry if geometry is not None and math.prod(geometry.shape) <= _MOST_CELLS else None
     shown = np.arange(len(mdp.state_labels))
     if not mapped and len(shown) > _MOST_ROWS:
-        shown = np.sort(np.argsort(-sum(plan.habits.visits for plan in plans), kind="stable")[:_MOST_ROWS])  # type: ignore[arg-type]
+        shown = np.sort(np.argsort(-sum(plan.habits.visits for plan in plans), kind="stable")[:_MOST_ROWS])
     centres, width = _bins(plans)
     return {
         "model": _summary(mdp),

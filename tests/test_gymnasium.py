@@ -125,9 +125,12 @@ def test_a_model_becomes_an_environment_and_comes_back(make):
     check_env(env)
     back = rm.solve(rm.MDP.from_gymnasium(env), rm.Mean())
     assert back.value == pytest.approx(mdp.sign * best.value, rel=1e-5)
-    for solved in (best, back):
-        returns = envs.rollout(env, solved.policy, discount=mdp.discount, episodes=60, seed=1)
-        assert abs(returns.mean() - solved.value) <= 5 * returns.std() / np.sqrt(60) + 0.05 * abs(solved.value)
+    in_labels, in_numbers = (
+        envs.rollout(env, solved.policy, discount=mdp.discount, episodes=40, seed=1) for solved in (best, back)
+    )
+    assert in_numbers == pytest.approx(mdp.sign * in_labels)
+    spread = rm.simulate(mdp, best.policy, episodes=5000, seed=0).returns.std()
+    assert abs(in_labels.mean() - best.value) <= 4 * spread / np.sqrt(40)
 
 
 def test_what_a_step_shows():

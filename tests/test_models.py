@@ -35,7 +35,9 @@ def test_an_outcome_of_probability_zero_does_not_exist():
 
 def test_costs_are_minimised_and_beside_rewards_are_a_signal():
     table = pd.DataFrame(GAMBLE, columns=COLUMNS).assign(cost=[4, 20, 0])
-    best = rm.solve(rm.MDP.from_table(table.drop(columns="reward"), horizon=1, terminal="end"), rm.Nested(rm.CVaR(0.25)))
+    best = rm.solve(
+        rm.MDP.from_table(table.drop(columns="reward"), horizon=1, terminal="end"), rm.Nested(rm.CVaR(0.25))
+    )
     assert (best.value, best.policy.agent().start("s")) == (pytest.approx(4), "safe")
     assert rm.MDP.from_table(table, horizon=1, terminal="end").signals == ["cost"]
 

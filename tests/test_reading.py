@@ -112,7 +112,8 @@ REFUSED = {
     "utf-16": (CLEAN.encode("utf-16"), "not UTF-8"),
     "endless label": (SIMPLE + "a" * 2000 + ",x,a,1,0\n", "over 1,023 bytes"),
     "stacked models": (
-        "idstatefrom,idaction,idstateto,idoutcome,probability,reward\n" + "".join(f"0,0,0,{i},1,5\n" for i in range(100)),
+        "idstatefrom,idaction,idstateto,idoutcome,probability,reward\n"
+        + "".join(f"0,0,0,{i},1,5\n" for i in range(100)),
         "each value of 'idoutcome'.*stack 100 models",
     ),
 }
@@ -173,6 +174,13 @@ def test_excel_with_a_title_gaps_and_other_sheets(tmp_path):
     typed[2][5] = "lots"
     with pytest.raises(rm.InputError, match="'lots' in row 7"):
         rm.read(workbook(path, Model=rows), discount=0.9)
+
+
+def test_excel_with_a_state_merged_over_its_rows(tmp_path):
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "m.xlsx", Model=[HEADER, *ROWS]))
+    book["Model"].merge_cells("A2:A3")
+    book.save(path)
+    assert rows_of(rm.read(path, discount=0.9)) == ROWS
 
 
 def test_excel_with_two_models_asks_which(tmp_path):

@@ -1,6 +1,7 @@
 """Tables in workbooks."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -40,14 +41,23 @@ def _sheets(file: Path) -> dict[str, list[list[object]]]:
 
     memory.require(100 * file.stat().st_size, f"Reading {file}", "Save it as CSV.")
     try:
-        with CalamineWorkbook.from_path(file) as book:
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+        with CalamineWorkbook.from_path(file, load_merged_cells=file.suffix.lower() != ".ods") as book:
+            sheets = {name: _cells(book.get_sheet_by_name(name)) for name in book.sheet_names}
     except (CalamineError, OSError) as error:
         raise InputError(
             f"{file} cannot be read as a workbook ({error}). Save it again without a password or, if it is text, "
             f"end its name in .csv."
         ) from None
-    return {name: list(map(list, rows)) for name, rows in sheets.items() if rows}
+    return {name: rows for name, rows in sheets.items() if rows}
+
+
+def _cells(sheet: Any) -> list[list[object]]:
+    """A cell that is merged down over several rows counts for each of them."""
+    rows: list[list[object]] = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
+    return rows
 
 
 def _find_header(rows: list[list[object]], wanted: Wanted) -> tuple[int, list[str]]:

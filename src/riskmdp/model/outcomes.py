@@ -41,7 +41,7 @@ class Outcomes:
             self,
             **{column: getattr(self, column)[chosen] for column in columns},
             signals={name: values[chosen] for name, values in self.signals.items()},
-            locate=None,
+            locate=(lambda outcome: locate(chosen[outcome])) if (locate := self.locate) else None,
         )
 
     def choice(self, outcome: int) -> str:

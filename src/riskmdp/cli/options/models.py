@@ -11,10 +11,13 @@ from riskmdp.cli.options.objectives import typed_number
 from riskmdp.errors import InputError
 
 
-def add_model(parser: ArgumentParser) -> None:
+def add_model(parser: ArgumentParser, as_task: bool = False) -> None:
     group = parser.add_argument_group("model")
     kinds = "a CSV, TSV, Excel or Parquet file; a built-in world such as cliff; or a Gymnasium id such as Taxi-v4"
-    group.add_argument("model", metavar="MODEL", help=kinds)
+    if as_task:
+        group.add_argument("--task", dest="model", metavar="TASK", required=True, help=f"{kinds}; or two-step")
+    else:
+        group.add_argument("model", metavar="MODEL", help=kinds)
     group.add_argument("--discount", type=float, help="from 0 to 1; needed unless there is a horizon")
     horizon = group.add_mutually_exclusive_group()
     horizon.add_argument("--horizon", type=int, help="the number of steps in an episode")
@@ -46,7 +49,7 @@ def model(options: Namespace, **fallback: Any) -> "rm.MDP":
     if is_environment:
         from riskmdp.envs.reading import made
 
-        keywords = {key: _literal(text) for key, text in _pairs(options.env, "--env", "is_slippery=false").items()}
+        keywords = {key: _literal(text) for key, text in pairs(options.env, "--env", "is_slippery=false").items()}
         return rm.MDP.from_gymnasium(made(name, keywords), **settings)
     if not is_file and name in rm.worlds.BUILT_IN:
         return rm.worlds.BUILT_IN[name](**settings)
@@ -55,10 +58,10 @@ def model(options: Namespace, **fallback: Any) -> "rm.MDP":
             f"There is no file {name!r}. Give a file, a Gymnasium id such as FrozenLake-v1, or a built-in world: "
             f"{', '.join(rm.worlds.BUILT_IN)}."
         )
-    return rm.read(name, columns=_pairs(options.column, "--column", "state=from"), sheet=options.sheet, **settings)
+    return rm.read(name, columns=pairs(options.column, "--column", "state=from"), sheet=options.sheet, **settings)
 
 
-def _pairs(typed: list[str], option: str, example: str) -> dict[str, str]:
+def pairs(typed: list[str], option: str, example: str) -> dict[str, str]:
     for pair in typed:
         if "=" not in pair:
             raise InputError(f"Write {option} {pair!r} with an equals sign, as in {example}.")
@@ -78,10 +81,10 @@ def _start(typed: list[str]) -> Any:
         return typed[0] if typed else None
     if not any("=" in text for text in typed):
         return dict.fromkeys(typed, 1 / len(set(typed)))
-    pairs = [text.rpartition("=") for text in typed]
-    if not all(state for state, _, _ in pairs):
+    split = [text.rpartition("=") for text in typed]
+    if not all(state for state, _, _ in split):
         raise InputError("Give every --start a probability, as in --start A=0.25, or none for equal chances.")
-    return {state: typed_number(chance, "--start") for state, _, chance in pairs}
+    return {state: typed_number(chance, "--start") for state, _, chance in split}
 
 
 def refuse_overwriting(output: str, source: str) -> None:

@@ -70,6 +70,8 @@ class Replay:
         table["gain"] = known - known.shift(fill_value=mdp.sign * self.initial_value)
         for name in ("value", "belief", "state_value"):
             table[name] = mdp.sign * found[name].astype(float) + 0.0
+        noise = table[["gain", "value", "state_value"]].abs() < 100 * EXACT * mdp.process.typical_reward
+        table[noise] = 0.0
         return table.assign(idle=found.idle)
 
     @cached_property
@@ -78,12 +80,12 @@ class Replay:
         beliefs = first_beliefs(self._space)
         for update in self._updates:
             beliefs.flat[update.node] = update.belief
-        return self._by_state(beliefs)
+        return self._space.by_state(beliefs)
 
     @cached_property
     def values(self) -> pd.Series | pd.DataFrame:
         """The policy's true values, laid out as `beliefs` is."""
-        return self._by_state(self._truth)
+        return self._space.by_state(self._truth)
 
     @cached_property
     def policy(self) -> Policy:
@@ -151,10 +153,6 @@ class Replay:
     @cached_property
     def _truth(self) -> np.ndarray:
         return self._mixture.evaluate(EXACT * self.mdp.process.typical_reward)
-
-    def _by_state(self, values: np.ndarray) -> pd.Series | pd.DataFrame:
-        table, levels = by_state(self.mdp, values[: self.mdp.process.size + 1]), self._space.levels
-        return table[0].rename("value") if levels is None else table.set_axis(pd.Index(levels, name="level"), axis=1)
 
     def __repr__(self) -> str:
         values = f"start value {self.initial_value:.6g} to {self.value:.6g}"

@@ -54,8 +54,8 @@ def grid(
     reward that recurs. `moves` gives each action's chances of going up, right, down, left or stay, and a
     blocked move stays put. States are (row, column) from the top left, or 1, 2, ... on a single row.
     """
-    given = {key: cell if isinstance(cell, Cell) else Cell(cell) for key, cell in (legend or {}).items()}
-    kinds = _STANDARD | given
+    given = (legend or {}).items()
+    kinds = _STANDARD | {key: cell if isinstance(cell, Cell) else Cell(cell, start=key == "S") for key, cell in given}
     kind = _kinds_by_cell(picture, list(kinds))
     is_open = ~np.array([cell.wall for cell in kinds.values()])[kind]
     if not is_open.any():

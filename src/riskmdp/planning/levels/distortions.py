@@ -13,7 +13,9 @@ from riskmdp.measures.nested import Nested
 from riskmdp.model.chances import chances
 from riskmdp.model.mdp import MDP, checked_model
 from riskmdp.planning import dispatch
-from riskmdp.planning.levels.given import memoryless, place_of
+from riskmdp.planning.backups import Backups
+from riskmdp.planning.levels.labelled import by_action
+from riskmdp.planning.levels.given import complete_weights, memoryless, place_of
 from riskmdp.planning.levels.mixture import Mixture, visits
 from riskmdp.planning.levels.space import Space
 from riskmdp.runtime import memory
@@ -42,6 +44,21 @@ class Distortion:
     @property
     def mdp(self) -> MDP:
         return self._mixture.space.mdp
+
+    @cached_property
+    def values(self) -> pd.Series | pd.DataFrame:
+        """The policy's values by state (and level). With a horizon, at the first step."""
+        return self._mixture.space.by_state(self._values)
+
+    @cached_property
+    def action_values(self) -> pd.Series:
+        """Under a nested objective, the value of taking each (state, action) and then following the policy."""
+        space, size = self._mixture.space, self.mdp.process.size
+        if space.levels is not None:
+            raise InputError("For risk levels, use risk_levels(...).action_values.")
+        later = self._values[size if self.mdp.horizon else 0 :, 0][:size]
+        scores = Backups(self.mdp.process, space.measure).scores(np.pad(later, (0, size + 1 - len(later))))
+        return by_action(self.mdp, scores)[0].rename("value")
 
     @cached_property
     def transitions(self) -> pd.DataFrame:
@@ -105,6 +122,5 @@ def distortion(mdp: MDP, objective: Nested, policy: Any = None) -> Distortion:
         )
     space = Space(checked_model(mdp), measure)
     chain = memoryless(mdp, dispatch.solve(mdp, objective).policy if policy is None else policy)
-    chain.defined()
-    mixture = Mixture(space, space.weights_of(chain.binding.policy)[0])
+    mixture = Mixture(space, complete_weights(space, chain.binding.policy))
     return Distortion(mixture, mixture.evaluate(1e-12 * mdp.process.typical_reward))

@@ -63,18 +63,18 @@ def level_weights(space: Space, policy: Any) -> np.ndarray:
     if isinstance(policy, pd.DataFrame):
         own = checked_levels(policy.columns)[0]
         rules = [memoryless(space.mdp, column.dropna()).binding.policy for _, column in policy.items()]
-        parts = [_complete(space, rule)[:, 0] for rule in rules]
+        parts = [complete_weights(space, rule)[:, 0] for rule in rules]
         return np.stack([parts[np.argmin(np.abs(own - level))] for level in space.levels], axis=1)
     if not np.array_equal(policy.memory.levels, space.levels):
         raise InputError(f"The policy was made for the levels {listing(policy.memory.levels.tolist())}. Use those.")
     if (policy.memory.raising, policy.memory.lowering) != (1, 1):
         raise InputError("The recursion takes it that levels move all the way. Use evaluate for this policy's value.")
-    return _complete(space, policy)
+    return complete_weights(space, policy)
 
 
-def _complete(space: Space, policy: Policy) -> np.ndarray:
+def complete_weights(space: Space, policy: Policy) -> np.ndarray:
     weights, stuck = space.weights_of(policy)
     for state in stuck[:1] % space.mdp.process.size:
         label = space.mdp.state_labels.values[state]
-        raise InputError(f"The policy lacks an action that state {label!r} allows. Give it one at every level.")
+        raise InputError(f"The policy lacks an action that state {label!r} allows. Give it one everywhere.")
     return weights

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from riskmdp.errors import InputError, TooLarge
 from riskmdp.measures.base import Measure
@@ -14,6 +15,7 @@ from riskmdp.model.mdp import MDP
 from riskmdp.model.process import Graph
 from riskmdp.planning.backups import Backups
 from riskmdp.planning.levels import nodes
+from riskmdp.planning.levels.labelled import by_state
 from riskmdp.planning.levels.merge import Grid, Work
 from riskmdp.planning.levels.plan import require_end
 from riskmdp.planning.levels.vertices import Search
@@ -96,6 +98,12 @@ class Space:
             "state": self.mdp.state_labels.index.to_flat_index()[own],
             **({} if self.levels is None else {"level": self.levels[column]}),
         }
+
+    def by_state(self, values: np.ndarray) -> pd.Series | pd.DataFrame:
+        table = by_state(self.mdp, values)
+        if self.levels is None:
+            return table[0].rename("value")
+        return table.set_axis(pd.Index(self.levels, name="level"), axis=1)
 
     def zeros(self) -> np.ndarray:
         """Values for each state, and for the end."""

@@ -15,22 +15,11 @@ from riskmdp.model.mdp import MDP, checked_model
 from riskmdp.planning import dispatch
 from riskmdp.planning.levels import given, policies
 from riskmdp.planning.levels.distortions import Distortion
+from riskmdp.planning.levels.labelled import by_action, by_state
 from riskmdp.planning.levels.mixture import Mixture
 from riskmdp.planning.levels.plan import LEVELS, Plan, plan
 from riskmdp.planning.levels.space import Space
 from riskmdp.policies.policy import Policy
-
-
-def by_state(mdp: MDP, values: np.ndarray) -> pd.DataFrame:
-    """Values of the states and the end, x levels, in the user's units."""
-    return pd.DataFrame(mdp.sign * values[:-1] + 0.0, mdp.state_labels.index)
-
-
-def by_action(mdp: MDP, scores: np.ndarray) -> pd.DataFrame:
-    """Q-values of the first step's rows, in the user's units."""
-    state = mdp.state_labels.index.to_flat_index()[ragged.owners(mdp.process.at(0).first_row)]
-    labels = pd.DataFrame({"state": state, "action": mdp.action_labels.index[mdp.row_action[: len(state)]]})
-    return pd.DataFrame(mdp.sign * scores + 0.0, pd.MultiIndex.from_frame(labels))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,6 +105,8 @@ class RiskLevels:
     def _convex(self) -> Plan:
         if isinstance(self._given, Mixture):
             raise InputError("A policy that differs by level has no action values. See .distortion.transitions.")
+        if self.values.isna().any(axis=None):
+            raise InputError("Action values need a policy with an action in every state. Fill in its gaps.")
         return self._plan
 
     @cached_property
@@ -129,7 +120,7 @@ class RiskLevels:
             return self._given
         space = Space(self.mdp, levels=self._plan.grid.levels)
         if self._given is not None:
-            return Mixture(space, space.weights_of(self._given)[0])
+            return Mixture(space, given.complete_weights(space, self._given))
         weights, size = np.zeros((len(space.model_row), space.width)), self.mdp.process.size
         for step in range(self.mdp.horizon or 1):
             rows = self._plan.best_rows(step)

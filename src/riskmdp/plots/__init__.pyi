@@ -1,4 +1,12 @@
+from .fitting import choice_check as choice_check
+from .fitting import comparison as comparison
+from .fitting import confusion as confusion
+from .fitting import estimates as estimates
+from .fitting import recovery as recovery
+from .fitting import separation as separation
 from .grids import replay as replay
 from .grids import transitions as transitions
 from .grids import values as values
+from .learning import learning_curve as learning_curve
+from .learning import strict_sums as strict_sums
 from .returns import distribution as distribution

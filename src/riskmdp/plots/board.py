@@ -74,8 +74,10 @@ class Board:
             edges = x + np.arange(columns + 1) - 0.5, y + np.arange(rows + 1) - 0.5
             mesh = ax.pcolormesh(*edges, image, cmap=_COLOURS, vmin=-limit, vmax=limit, **lines)
         if colorbar:
-            bar = ax.inset_axes((self.extent[0] - 0.5 + self.extent[0] / 40, -0.5, self.extent[0] / 40, self.extent[1]),
-                                transform=ax.transData)
+            bar = ax.inset_axes(
+                (self.extent[0] - 0.5 + self.extent[0] / 40, -0.5, self.extent[0] / 40, self.extent[1]),
+                transform=ax.transData,
+            )
             ax.figure.colorbar(mesh, cax=bar, label=label).ax.tick_params(labelsize="small")
         self._mark_cells()
 
@@ -84,7 +86,7 @@ class Board:
         reward = self.geometry.reward
         kinds, counts = np.unique(reward, return_counts=True)
         marks = {state: f"{reward[state]:+g}" for state in np.flatnonzero(reward != kinds[np.argmax(counts)])}
-        marks = (marks if len(reward) * len(self.levels) <= _MOST_LABELLED else {})
+        marks = marks if len(reward) * len(self.levels) <= _MOST_LABELLED else {}
         marks |= {state: f"S {marks.get(state, '')}" for state in self.mdp.process.start[:20]}
         for state, text in marks.items():
             for x, y in self.at(state, slice(None)):
@@ -123,8 +125,8 @@ class Board:
 
     def _way(self, state: int, action: Any) -> tuple[int, ...]:
         """An action that is not named for a direction points where it most likely leads."""
-        if action in MOVES:
-            return MOVES[action]
+        if (way := self.geometry.way(action)) in MOVES:
+            return MOVES[way]
         mdp, graph = self.mdp, self.mdp.process.graph
         row = graph.first_row[state] + mdp.actions(mdp.state_labels.values[state]).index(action)
         outcome = graph.first_outcome[row] + np.argmax(graph.probability[slice(*graph.first_outcome[row : row + 2])])

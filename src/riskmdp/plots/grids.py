@@ -70,7 +70,9 @@ def transitions(
     along = (end - begin)[going] / length[going]
     aside = 0.13 * along[:, ::-1] * (-1, 1)  # so that arrows in opposite directions pass each other
     look = {"facecolors": "#595959", "edgecolors": "white", "linewidths": 0.3, "zorder": 3}
-    board.arrows(begin[going] + 0.27 * along + aside, end[going] - 0.27 * along + aside, 0.012 + 0.09 * chance[going], **look)
+    board.arrows(
+        begin[going] + 0.27 * along + aside, end[going] - 0.27 * along + aside, 0.012 + 0.09 * chance[going], **look
+    )
     rings = {"facecolors": "none", "linewidths": 0.3 + 1.8 * chance[~going], "zorder": 3}
     board.circles(begin[~going] + (0, 0.31), 0.2, edgecolors="#595959", path_effects=HALO, **rings)
     if policy is not None:
@@ -98,7 +100,9 @@ def replay(
     for (state, panel), numbers in steps[steps.number <= _MOST_NUMBERED].groupby(["code", "panel"]).number:
         text = ",".join(map(str, numbers[:2])) + "+" * (len(numbers) > 2)
         look = {"ha": "right", "va": "bottom", "fontweight": "bold", "path_effects": HALO, "zorder": 6}
-        board.ax.text(*(board.at(state, panel) + 0.47), text, fontsize=board.font(8.5 if len(text) < 3 else 6.5), **look)
+        board.ax.text(
+            *(board.at(state, panel) + 0.47), text, fontsize=board.font(8.5 if len(text) < 3 else 6.5), **look
+        )
     return board.ax
 
 

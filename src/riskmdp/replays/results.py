@@ -13,7 +13,6 @@ from riskmdp.model.mdp import MDP
 from riskmdp.planning.levels import policies
 from riskmdp.planning.levels.mixture import Mixture
 from riskmdp.planning.levels.space import Space
-from riskmdp.planning.levels.table import by_state
 from riskmdp.policies.policy import Policy
 from riskmdp.replays.planner import EXACT, first_beliefs, uniform
 
@@ -104,7 +103,10 @@ class Replay:
         It plans on while some run of at most `lookahead` further updates gains more than it costs. A lookahead
         of 1 stops at the first flat stretch; the default is the whole replay, and so the best place to stop.
         """
-        cost, ahead = number("cost", cost, 0), len(self._updates) if lookahead is None else count("lookahead", lookahead)
+        cost, ahead = (
+            number("cost", cost, 0),
+            len(self._updates) if lookahead is None else count("lookahead", lookahead),
+        )
         values = np.array([self.mdp.sign * self.initial_value, *(update.value for update in self._updates)])
         net = np.nan_to_num(values - cost * np.arange(len(values)), nan=-np.inf)
         tie, stop = 1e-9 * self.mdp.process.typical_reward, 0

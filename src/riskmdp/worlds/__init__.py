@@ -8,4 +8,16 @@ from riskmdp.worlds.slides import slides
 
 BUILT_IN = {world.__name__: world for world in (line, cliff, pit, navigation, slides)}
 
-__all__ = ["BUILT_IN", "Cell", "cliff", "compass", "grid", "line", "navigation", "parse_map", "pit", "read_map", "slides"]
+__all__ = [
+    "BUILT_IN",
+    "Cell",
+    "cliff",
+    "compass",
+    "grid",
+    "line",
+    "navigation",
+    "parse_map",
+    "pit",
+    "read_map",
+    "slides",
+]

@@ -53,7 +53,15 @@ def comparison(results: Results) -> pd.DataFrame:
 
 def _rows(results: Results) -> Iterator[tuple[Any, ...]]:
     for quantity, theirs in _TREE.items():
-        yield "2", quantity, theirs, round(results.tree[quantity], 4), abs(results.tree[quantity] - theirs) < 1e-3, _TEXT, ""
+        yield (
+            "2",
+            quantity,
+            theirs,
+            round(results.tree[quantity], 4),
+            abs(results.tree[quantity] - theirs) < 1e-3,
+            _TEXT,
+            "",
+        )
     story = " ".join(f"{cell}@{level:g}:{action}" for cell, level, action in results.slips)
     told = "5@0.3:right 4@0.6:right 3@0.6:left"
     yield "4", "cell, level and action through two slips", told, story, story == told, _TEXT, ""

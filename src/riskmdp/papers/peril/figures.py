@@ -39,7 +39,9 @@ def one_choice(results: Results) -> Figure:
         table = distortion_weights(CVaR(tail), CHOICE.outcomes, CHOICE.probabilities)
         style.axes(below).bar(table.outcome - 0.2, table.probability, 0.4, color=style.SKY, label="true")
         bars = below.bar(table.outcome + 0.2, table.distorted, 0.4, color=style.VERMILION, label="distorted")
-        below.bar_label(bars, [f"\N{MULTIPLICATION SIGN}{weight:.2g}" for weight in table.weight], fontsize=7, padding=2)
+        below.bar_label(
+            bars, [f"\N{MULTIPLICATION SIGN}{weight:.2g}" for weight in table.weight], fontsize=7, padding=2
+        )
         below.set(xlabel="Outcome", ylabel="Probability", xticks=CHOICE.outcomes, ylim=(0, 1.1))
         below.legend(frameon=False, fontsize="small")
     return figure
@@ -70,8 +72,14 @@ def two_stages(results: Results) -> Figure:
         names, chances, cut = ["s", "b", "g"], [f"p = {bad[0]:g}", f"p = {good[0]:g}"], -np.inf
         if kind is not None:
             level, share = found.get(f"{kind} level at b", TREE_TAIL), found[f"{kind} share of returns"]
-            cut, chances = bad[1] + SPREAD * ndtri(min(level, 0.999)), [f"weight {found['weight of b']:.3g}", "weight 0"]
-            names[:2] = f"s: {found[f'{kind} value']:.2f}, the mean of the worst {share:.0%}", f"b, at level {level:.2g}"
+            cut, chances = (
+                bad[1] + SPREAD * ndtri(min(level, 0.999)),
+                [f"weight {found['weight of b']:.3g}", "weight 0"],
+            )
+            names[:2] = (
+                f"s: {found[f'{kind} value']:.2f}, the mean of the worst {share:.0%}",
+                f"b, at level {level:.2g}",
+            )
         _density(ax, (0.5, 0.7), names[0].replace("-", "\N{MINUS SIGN}"), (bad, good), cut, colour or "none")
         for x, name, branch, chance in zip((0.25, 0.75), names[1:], (bad, good), chances, strict=True):
             _density(ax, (x, 0.12), name, [(1, branch[1])], cut if branch is bad else -np.inf, colour or "none")
@@ -81,7 +89,8 @@ def two_stages(results: Results) -> Figure:
 
 
 def _distorted(study: Study, axes: list[Any], with_actions: bool) -> None:
-    for ax, kind, distorted in zip(axes, _KINDS, (study.distortions, study.levels.distortion), strict=True):
+    for ax, kind in zip(axes, _KINDS, strict=True):
+        distorted = study.distortions if kind == "nested" else study.levels.distortion
         actions = study.table(kind)[1] if with_actions else None
         plots.transitions(distorted, actions, ax, limit=15, colorbar=kind != "nested")
 

@@ -84,7 +84,7 @@ class Results:
 
     @cached_property
     def tree(self) -> dict[str, float]:
-        """Each approach's value of the root, the level that it applies at b, and the share of returns that it counts."""
+        """Each approach's value of the root and the share of returns that it counts, and what happens at b."""
         mdp = tree()
         levels = risk_levels(mdp, [0.01, TREE_TAIL])
         raised = levels.next_levels("s", "go", TREE_TAIL).set_index("next_state").next_level["b"]
@@ -106,7 +106,7 @@ class Results:
     def slips(self) -> list[tuple[int, float, str]]:
         """The cell, level and action of an agent that starts at level 0.3 and twice slips backward."""
         agent = self.line.levels.policy(0.3).agent(seed=0)
-        story = []
+        story: list[tuple[int, float, str]] = []
         for cell in (5, 4, 3):
             action = agent.step(0, cell) if story else agent.start(cell)
             story.append((cell, agent.memory["level"], str(action)))

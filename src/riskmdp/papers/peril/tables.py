@@ -14,7 +14,9 @@ from riskmdp.planning.levels import distortion_weights
 def tables(results: Results) -> dict[str, pd.DataFrame]:
     returns, replays = results.uniform_returns, results.replays
     weights = {tail: distortion_weights(CVaR(tail), CHOICE.outcomes, CHOICE.probabilities) for tail in CHOICE_TAILS}
-    steps = {figure: _stacked("tail", {tail: run.steps for tail, run in runs.items()}) for figure, runs in replays.items()}
+    steps = {
+        figure: _stacked("tail", {tail: run.steps for tail, run in runs.items()}) for figure, runs in replays.items()
+    }
     starts = {"line": results.line, "cliff": results.cliff, "pit": results.pit, "line, uniform policy": results.uniform}
     found = {
         "figure1": _stacked("tail", {tail: w.assign(cvar=w.distorted @ w.outcome) for tail, w in weights.items()}),
@@ -52,4 +54,6 @@ def _values(study: Study) -> pd.DataFrame:
 
 def _transitions(study: Study) -> pd.DataFrame:
     nested = {tail: each.transitions.assign(next_level=tail) for tail, each in study.distortions.items()}
-    return _stacked("approach", {"nested": _stacked("level", nested), "precommitted": study.levels.distortion.transitions})
+    return _stacked(
+        "approach", {"nested": _stacked("level", nested), "precommitted": study.levels.distortion.transitions}
+    )

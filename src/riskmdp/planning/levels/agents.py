@@ -15,8 +15,8 @@ from riskmdp.model.mdp import MDP, checked_model
 from riskmdp.planning.backups import Backups
 from riskmdp.planning.levels import sweeps
 from riskmdp.planning.levels.given import checked_levels
-from riskmdp.planning.levels.plan import LEVELS, plan, require_end
 from riskmdp.planning.levels.labelled import by_action, by_state
+from riskmdp.planning.levels.plan import LEVELS, plan, require_end
 from riskmdp.policies.plain import from_rows
 from riskmdp.policies.policy import Policy
 from riskmdp.runtime import memory, progress

@@ -9,13 +9,13 @@ import pandas as pd
 
 from riskmdp.errors import InputError
 from riskmdp.measures.base import Measure
-from riskmdp.measures.nested import Nested
+from riskmdp.measures.nested import Nested, Objective
 from riskmdp.model.chances import chances
 from riskmdp.model.mdp import MDP, checked_model
 from riskmdp.planning import dispatch
 from riskmdp.planning.backups import Backups
-from riskmdp.planning.levels.labelled import by_action
 from riskmdp.planning.levels.given import complete_weights, memoryless, place_of
+from riskmdp.planning.levels.labelled import by_action
 from riskmdp.planning.levels.mixture import Mixture, visits
 from riskmdp.planning.levels.space import Space
 from riskmdp.runtime import memory
@@ -113,7 +113,7 @@ def stepwise(objective: Any) -> Measure | None:
     return objective if isinstance(objective, Measure) and objective.neutral else None
 
 
-def distortion(mdp: MDP, objective: Nested, policy: Any = None) -> Distortion:
+def distortion(mdp: MDP, objective: Objective, policy: Any = None) -> Distortion:
     """The distorted transitions of a policy under a nested objective (equation 6); by default, of the best one."""
     if (measure := stepwise(objective)) is None:
         raise InputError(

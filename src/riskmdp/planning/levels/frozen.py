@@ -1,5 +1,7 @@
 """Kernels for cheap steps over risk levels, with the agent's choices and nature's distortions held fixed."""
 
+from typing import Any
+
 import numpy as np
 
 from riskmdp.model.process import Graph
@@ -9,7 +11,7 @@ from riskmdp.runtime.jit import inlined, kernel
 
 
 @inlined
-def _link(chain: Chain, node: int, successor: int, weight: float, values: np.ndarray, level: int) -> None:
+def _link(chain: Chain, node: int, successor: Any, weight: float, values: np.ndarray, level: Any) -> None:
     if weight > 0:
         entry = chain.end[node]
         chain.successor[entry], chain.weight[entry] = successor * values.shape[1] + level, weight
@@ -19,12 +21,12 @@ def _link(chain: Chain, node: int, successor: int, weight: float, values: np.nda
 
 @inlined
 def _link_worst(graph: Graph, row: int, discount: float, values: np.ndarray, chain: Chain, node: int) -> None:
-    worst, successor = np.inf, 0
+    worst, successor = np.inf, graph.successor[0]
     for outcome in range(graph.first_outcome[row], graph.first_outcome[row + 1]):
         value = graph.reward[outcome] + discount * values[graph.successor[outcome], 0]
         if value < worst:
-            worst, successor = value, np.int64(graph.successor[outcome])
-    _link(chain, node, successor, discount, values, 0)
+            worst, successor = value, graph.successor[outcome]
+    _link(chain, node, np.int64(successor), discount, values, 0)
 
 
 @inlined
@@ -38,7 +40,11 @@ def _link_tail(
         left -= mass
         if i != cut:
             _link(chain, node, np.int64(graph.successor[begin + i]), scale * mass, values, np.int64(cuts[i]))
-    chance, below, successor = graph.probability[begin + cut], np.int64(cuts[cut]), np.int64(graph.successor[begin + cut])
+    chance, below, successor = (
+        graph.probability[begin + cut],
+        np.int64(cuts[cut]),
+        np.int64(graph.successor[begin + cut]),
+    )
     above = min(max(left / grid.widths[below], 0.0), chance)
     _link(chain, node, successor, scale * (chance - above) * grid.levels[below], values, below)
     _link(chain, node, successor, scale * above * grid.levels[below + 1], values, below + 1)

@@ -17,5 +17,3 @@ def by_action(mdp: MDP, scores: np.ndarray) -> pd.DataFrame:
     state = mdp.state_labels.index.to_flat_index()[ragged.owners(mdp.process.at(0).first_row)]
     labels = pd.DataFrame({"state": state, "action": mdp.action_labels.index[mdp.row_action[: len(state)]]})
     return pd.DataFrame(mdp.sign * scores + 0.0, pd.MultiIndex.from_frame(labels))
-
-

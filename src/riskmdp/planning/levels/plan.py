@@ -104,7 +104,9 @@ def _each(given: Any, size: int, kind: Any) -> np.ndarray:
 
 def require_end(process: Process) -> None:
     if process.discount == 1 and process.horizon is None:
-        raise InputError("Risk levels, distortions, replay and pessimism need a discount below 1 or a horizon. Give one.")
+        raise InputError(
+            "Risk levels, distortions, replay and pessimism need a discount below 1 or a horizon. Give one."
+        )
 
 
 def plan(process: Process, levels: np.ndarray = LEVELS, fixed: float | None = None, relative: float = 1e-6) -> Plan:

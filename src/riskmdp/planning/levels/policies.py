@@ -17,7 +17,7 @@ def acting(space: Space, weights: np.ndarray) -> Policy:
     row, column = np.nonzero(weights)
     idle = space.nodes_of(np.flatnonzero(np.diff(space.graph.first_row) == 0))
     node = np.append(space.row_state[row] * space.width + column, idle)
-    order, parts = np.argsort(node, kind="stable"), {}
+    order, parts = np.argsort(node, kind="stable"), dict[str, np.ndarray]()
     if len(node) > space.size * space.width:
         chance = np.append(weights[row, column], np.ones(len(idle)))
         parts |= {"first_choice": ragged.offsets(np.bincount(node)), "weight": chance[order]}

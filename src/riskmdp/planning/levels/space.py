@@ -1,13 +1,12 @@
 """The nodes that a nested or risk-level backup runs over: (state, level), with the step if there is a horizon."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from riskmdp.errors import InputError, TooLarge
+from riskmdp.errors import TooLarge
 from riskmdp.measures.base import Measure
 from riskmdp.measures.cvar import CVaR
 from riskmdp.model import ragged

@@ -10,7 +10,6 @@ import pandas as pd
 
 from riskmdp.errors import InputError, number
 from riskmdp.measures.cvar import CVaR
-from riskmdp.model import ragged
 from riskmdp.model.mdp import MDP, checked_model
 from riskmdp.planning import dispatch
 from riskmdp.planning.levels import given, policies

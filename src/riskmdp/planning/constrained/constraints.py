@@ -1,5 +1,6 @@
 """Limits on a measure of a total, and the error raised when no policy keeps to them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -16,6 +17,8 @@ from riskmdp.measures.var import VaR
 from riskmdp.model.labels import listing
 from riskmdp.model.mdp import MDP
 
+LIMITABLE = (Mean, Entropic, CVaR, VaR, MeanCVaR, OCE)
+
 
 @dataclass(frozen=True)
 class Constraint:
@@ -28,7 +31,7 @@ class Constraint:
     """Times this, the signal is a reward and the limit a floor."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.measure, Mean | Entropic | CVaR | VaR | MeanCVaR | OCE):
+        if not isinstance(self.measure, LIMITABLE):
             raise InputError(
                 f"{type(self).__name__} takes Mean(), Entropic, CVaR, VaR, MeanCVaR or OCE, and then the limit; "
                 f"not {self.measure!r}."
@@ -37,15 +40,18 @@ class Constraint:
         if self.of is not None and not isinstance(self.of, str):
             raise InputError(f"of= is the name of a column, such as 'utility', not {self.of!r}.")
 
+    def name(self, names: Sequence[str]) -> str:
+        """Which of these signals is limited. The first is the reward or cost."""
+        if self.of is not None and self.of not in names:
+            raise InputError(f"There is no signal {self.of!r}. Use one of {listing(names)}.")
+        return names[0] if self.of is None else self.of
+
     def signal(self, mdp: MDP) -> str:
-        """The name of the model's signal that is limited."""
-        if self.of is not None and self.of not in mdp.outcomes.signals:
-            raise InputError(f"The model has no signal {self.of!r}. Use {listing(mdp.outcomes.signals)}.")
-        return mdp.pays if self.of is None else self.of
+        return self.name(list(mdp.outcomes.signals))
 
     def gains(self, mdp: MDP) -> np.ndarray:
         """The signal of each of the model's outcomes, signed so that more is better."""
-        return self.sign * np.asarray(mdp.outcomes.signals[self.signal(mdp)], float)
+        return self.sign * np.asarray(mdp.signal(self.signal(mdp)), float)
 
     def __repr__(self) -> str:
         of = "" if self.of is None else f", of={self.of!r}"
@@ -64,12 +70,14 @@ class AtMost(Constraint):
     sign = -1.0
 
 
-def checked_constraints(subject_to: Any) -> tuple[Constraint, ...]:
-    """One constraint or a list of them, as a tuple."""
+def checked_constraints(subject_to: Any, names: Sequence[str] | None = None) -> tuple[Constraint, ...]:
+    """One constraint or a list of them, as a tuple. Each must limit one of the signals in `names`."""
     listed = tuple(subject_to) if isinstance(subject_to, list | tuple) else (subject_to,)
     for constraint in listed:
         if not isinstance(constraint, AtLeast | AtMost):
             raise InputError(f"subject_to is a list of AtLeast(...) and AtMost(...), and it holds {constraint!r}.")
+        if names is not None:
+            constraint.name(names)
     return listed
 
 

@@ -1,0 +1,193 @@
+"""Dynamic programming over step, state and running totals."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from riskmdp.model import ragged
+from riskmdp.model.mdp import MDP
+from riskmdp.planning.constrained import drift, kernels
+from riskmdp.planning.constrained.columns import Column, Model, Question
+from riskmdp.planning.constrained.criteria import NOISE
+from riskmdp.planning.constrained.ladders import Ladder
+from riskmdp.planning.constrained.stages import Unrolling
+from riskmdp.policies.policy import Policy
+from riskmdp.policies.totals import Pieces, Totals, decisions
+from riskmdp.runtime import threads
+
+_LARGEST_KEPT = 8_000_000
+_NO_DRIFT = kernels.Drift(np.zeros(0), np.zeros(0), np.zeros(0), 0.0)
+
+
+class Augmented(Model):
+    """Policies act on the ladder `played`, which errs against them, and bounds come from one that errs for them."""
+
+    def __init__(self, unrolling: Unrolling, played: Ladder, bounding: Ladder, drifting: Sequence[bool]) -> None:
+        self.unrolling, self.played, self.bounding, self.drifting = unrolling, played, bounding, drifting
+        self.process, self.exact = unrolling.process, played is bounding
+        self.work = sum(played.widths[:-1]) * self.process.outcomes_per_step
+        self.flips_coins = bool(played.interpolated)
+        self._kind = np.uint8 if np.diff(self.process.graph.first_row).max() <= 256 else np.int32
+        self._last: tuple[Question, np.ndarray, float] | None = None
+
+    def totals(self, criterion: int, bounding: bool = False) -> np.ndarray:
+        track = self.unrolling.track_of[criterion]
+        return np.zeros(0) if track is None else (self.bounding if bounding else self.played).totals[track]
+
+    def between(self, criterion: int) -> bool:
+        return self.unrolling.track_of[criterion] in self.bounding.interpolated
+
+    def best(self, question: Question) -> tuple[np.ndarray, float]:
+        if self._last is None or self._last[0] != question:
+            self._last = (question, *self._sweep(self.played, question, []))
+        return self._last[1:]
+
+    def bound(self, question: Question) -> float:
+        return (
+            self.best(question) if self.exact else self._sweep(self.bounding, question, self.bounding.interpolated)
+        )[1]
+
+    def _by_step(self, table: np.ndarray, ladder: Ladder) -> list[np.ndarray]:
+        size, end, parts = self.process.size, 0, []
+        for width in ladder.widths[:-1]:
+            parts.append(table[end : (end := end + size * width)].reshape(size, width))
+        return parts
+
+    def _sweep(self, ladder: Ladder, question: Question, enclosed: list[int]) -> tuple[np.ndarray, float]:
+        process, size = self.process, self.process.size
+        payoffs = [np.zeros(len(totals)) for totals in ladder.totals]
+        for criterion, price, terms, track in zip(*question, self.unrolling.track_of, strict=True):
+            if track is not None and price:
+                with np.errstate(over="ignore"):
+                    payoff = price * criterion.payoff(ladder.totals[track], terms, track in enclosed)
+                payoffs[track] += np.minimum(np.maximum(payoff, -1e290), 1e290)
+
+        def ended(step: int) -> np.ndarray | float:
+            return sum(payoff[at] for payoff, at in zip(payoffs, ladder.positions[step], strict=True))
+
+        table, prices = np.empty(size * sum(ladder.widths[:-1]), self._kind), question.linear_prices
+        rewards = {layer: prices @ layer.means for layer in (ladder.stages[0].layer, ladder.stages[-1].layer)}
+        later = np.zeros((1, ladder.widths[-1]))
+        for step, choices in reversed(list(enumerate(self._by_step(table, ladder)))):
+            later[-1] = ended(step + 1)
+            if enclosed:
+                later = _with_bends(later, ladder.shape(step + 1), enclosed)
+            layer, first_row, worth = ladder.stages[step]
+            later = self._step_back((layer.links, first_row, ladder.moves[step], rewards[layer], worth, later), choices)
+        later[-1] = ended(0)
+        return table, float(process.start_probability @ later[self._starts(), 0]) + question.constant
+
+    def _step_back(self, given: tuple, choices: np.ndarray) -> np.ndarray:
+        links, first_row, *rest = given
+        size, width = choices.shape
+        now, room = np.empty((size + 1, width)), width + given[-1].shape[1]
+        threads.split(
+            lambda part: kernels.step_back(
+                links, first_row[part.start :], *rest, now[part], choices[part], np.empty(room)
+            ),
+            size,
+            self.process.outcomes_per_step * width / 4,
+        )
+        return now
+
+    def _starts(self) -> np.ndarray:
+        """A start with no rows is the end."""
+        start, first_row = self.process.start, self.played.stages[0].first_row
+        return np.where(first_row[start + 1] > first_row[start], start, self.process.size)
+
+    def _forward(self, table: np.ndarray, visits: dict, track: int | None, aversion: float) -> Iterator[np.ndarray]:
+        """Before each step and after the last, the channels of `step_forward`; the last state is the end."""
+        ladder, size, channels = self.played, self.process.size, 1 if track is None else 3
+        now = np.zeros((size + 1, channels, 1))
+        np.add.at(now[:, 0, 0], self._starts(), self.process.start_probability)
+        yield now
+        for step, choices in enumerate(self._by_step(table, ladder)):
+            (layer, first_row, worth), followed = ladder.stages[step], _NO_DRIFT
+            if track is not None:
+                kept = ladder.tracks[track]
+                before, after = (kept.points[ladder.positions[step + ahead][track]] for ahead in (0, 1))
+                followed = kernels.Drift(worth * layer.amounts[track] / kept.cell, before, after, aversion)
+            later = np.zeros((1 if step + 1 == len(ladder.stages) else size + 1, channels, ladder.widths[step + 1]))
+            if layer not in visits:
+                visits[layer] = np.zeros(layer.means.shape[1])
+            kernels.step_forward(
+                layer.links, first_row, ladder.moves[step], choices, worth, followed, now, later, visits[layer]
+            )
+            yield (now := later)
+
+    def column(self, table: np.ndarray, question: Question | None = None) -> Column:
+        ladder, unrolling = self.played, self.unrolling
+        passes = [
+            (track, criterion.aversion * ladder.tracks[track].cell)
+            if track is not None and self.drifting[track]
+            else None
+            for criterion, track in zip(unrolling.criteria, unrolling.track_of, strict=True)
+        ]
+        positions, drifted = np.concatenate(ladder.positions, axis=1), {}
+        for each in dict.fromkeys(filter(None, passes)) or [(None, 0.0)]:
+            visits: dict = {}
+            ended = np.concatenate([now[-1].copy() for now in self._forward(table, visits, *each)], axis=1)
+            if (track := each[0]) is not None:
+                channels = np.stack([np.bincount(positions[track], row, len(ladder.totals[track])) for row in ended])
+                drifted[each] = drift.no_better(channels, len(ladder.stages), each[1])
+        plain = [np.bincount(at, ended[0], len(totals)) for at, totals in zip(positions, ladder.totals, strict=True)]
+        chances = [
+            np.zeros(0) if track is None else drifted[each] if each else plain[track]
+            for each, track in zip(passes, unrolling.track_of, strict=True)
+        ]
+        means = np.sum([layer.means @ visited for layer, visited in visits.items()], axis=0)
+        sizes = np.sum([np.abs(layer.means) @ visited for layer, visited in visits.items()], axis=0)
+        return Column(
+            None if question and table.nbytes > _LARGEST_KEPT else table, question, means, NOISE * sizes, chances
+        )
+
+    def alternatives(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        entries, counts, begin = [], [], 0
+        for stage, now in zip(self.played.stages, self._forward(table, {}, None, 0.0), strict=False):
+            reached = np.flatnonzero(now[:-1, 0])
+            entries.append(begin + reached)
+            counts.append(np.diff(stage.first_row)[reached // now.shape[2]])
+            begin += now[:-1].size
+        return np.concatenate(entries), np.concatenate(counts)
+
+    def policy(self, mdp: MDP, tables: Sequence[np.ndarray], chances: np.ndarray) -> Policy:
+        ladder, actions, parts = self.played, np.append(mdp.row_action, -1).astype(np.int32), []
+        shape = [len(track.points) for track in ladder.tracks]
+        strides = np.array([math.prod(shape[position + 1 :]) for position in range(len(shape))], np.int64)
+        plans = math.prod(shape) * np.arange(len(tables))[:, None]
+        by_plan = [self._by_step(table, ladder) for table in tables]
+        for step, (layer, first_row, _) in enumerate(ladder.stages):
+            modes = (plans + strides @ ladder.positions[step]).ravel()
+            found = Pieces.of(np.hstack([choices[step] for choices in by_plan]), modes)
+            state = ragged.owners(ragged.offsets(found.counts))
+            rows = np.where(first_row[state + 1] > first_row[state], first_row[state] + found.entry, -1)
+            parts.append(
+                found._replace(
+                    entry=actions[rows if layer is self.unrolling.layer else self.unrolling.rest.rows[state]]
+                )
+            )
+        worth = [stage.worth for stage in ladder.stages if stage.layer is self.unrolling.layer]
+        memory = Totals.of(ladder.tracks, worth, chances) if ladder.tracks or len(tables) > 1 else None
+        rules, settles = decisions(parts), mdp.horizon is None
+        return Policy(mdp.state_labels, mdp.action_labels, rules, len(parts), memory, mdp.sign, settles)
+
+
+def _with_bends(values: np.ndarray, shape: np.ndarray, tracks: list[int]) -> np.ndarray:
+    """The values, then for each track a block of how sharply they bend down nearby.
+
+    Shifting a grid by the share f of a cell cuts off at most `f (1 - f)` times that bend, which is added back.
+    """
+    cube, blocks = values.reshape(len(values), *shape), [values]
+    for track in tracks:
+        along = np.moveaxis(cube, track + 1, 0)
+        slope = np.diff(along, axis=0, prepend=along[:1], append=along[-1:])
+        bend = np.moveaxis(np.maximum(slope[:-1] - slope[1:], 0), 0, track + 1)
+        for axis in tracks:
+            view = np.moveaxis(bend, axis + 1, 0)
+            for _ in range(1 if axis == track else 2):
+                view[:-1] = np.maximum(view[:-1], view[1:])
+            if axis != track:
+                view[1:] = np.maximum(view[:-1], view[1:])
+        blocks.append(bend.reshape(values.shape))
+    return np.hstack(blocks)

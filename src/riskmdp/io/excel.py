@@ -41,8 +41,8 @@ def _sheets(file: Path) -> dict[str, list[list[object]]]:
 
     memory.require(100 * file.stat().st_size, f"Reading {file}", "Save it as CSV.")
     try:
-        with CalamineWorkbook.from_path(file, load_merged_cells=file.suffix.lower() != ".ods") as book:
-            sheets = {name: _cells(book.get_sheet_by_name(name)) for name in book.sheet_names}
+        with CalamineWorkbook.from_path(file) as book:
+            sheets = {name: _cells(book, name, file.suffix.lower() != ".ods") for name in book.sheet_names}
     except (CalamineError, OSError) as error:
         raise InputError(
             f"{file} cannot be read as a workbook ({error}). Save it again without a password or, if it is text, "
@@ -51,10 +51,11 @@ def _sheets(file: Path) -> dict[str, list[list[object]]]:
     return {name: rows for name, rows in sheets.items() if rows}
 
 
-def _cells(sheet: Any) -> list[list[object]]:
+def _cells(book: Any, name: str, merges: bool) -> list[list[object]]:
     """A cell that is merged down over several rows counts for each of them."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
     rows: list[list[object]] = sheet.to_python(skip_empty_area=False)
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges if merges else ():
         for row in rows[top + 1 : bottom + 1]:
             row[column : column + 1] = rows[top][column : column + 1]
     return rows

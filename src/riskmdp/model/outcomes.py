@@ -37,11 +37,12 @@ class Outcomes:
 
     def take(self, chosen: np.ndarray) -> "Outcomes":
         columns = ("state", "action", "next_state", "probability", "terminal", "step")
+        locate = self.locate
         return replace(
             self,
             **{column: getattr(self, column)[chosen] for column in columns},
             signals={name: values[chosen] for name, values in self.signals.items()},
-            locate=(lambda outcome: locate(chosen[outcome])) if (locate := self.locate) else None,
+            locate=None if locate is None else lambda outcome: locate(chosen[outcome]),
         )
 
     def choice(self, outcome: int) -> str:

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 
-import riskmdp
-from riskmdp import policies
 from riskmdp.measures.base import Measure
 from riskmdp.measures.nested import Nested
 from riskmdp.planning.constrained import AtLeast, AtMost
@@ -55,10 +53,8 @@ def _with_subclasses(kind: type) -> Iterator[type]:
 
 def _ever_wider_imports() -> Iterator[None]:
     yield
-    for package in (policies, import_module("riskmdp.measures")):
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+    for name in ("policies", "measures", "planning", "learning"):
+        package = import_module(f"riskmdp.{name}")
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
-        yield
-    for name in ("solve", "learn"):
-        getattr(riskmdp, name)
         yield

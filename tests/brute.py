@@ -2,9 +2,11 @@
 
 import copy
 import itertools
+import math
 import random
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from decimal import MAX_EMAX, MIN_EMIN, Decimal, localcontext
 from functools import cache
 
 import pandas as pd
@@ -75,6 +77,68 @@ def cvar(atoms, tail):
 
 def mean(atoms):
     return sum(value * chance for value, chance in atoms)
+
+
+def var(atoms, tail):
+    return max(t for t, _ in atoms if sum(p for value, p in atoms if value < t - 1e-13 * abs(t)) <= tail * (1 + 1e-12))
+
+
+def entropic(atoms, aversion):
+    """In 60 digits, so that it needs no care."""
+    with localcontext(prec=60, Emax=MAX_EMAX, Emin=MIN_EMIN):
+        a, worst = Decimal(aversion), Decimal((min if aversion > 0 else max)(atoms)[0])
+        total = sum(Decimal(p) * (-a * (Decimal(value) - worst)).exp() for value, p in atoms)
+        return float(worst - (total / sum(Decimal(p) for _, p in atoms)).ln() / a)
+
+
+def peak(function, low, high):
+    """Of a function with one peak, by thirds."""
+    for _ in range(90):
+        left, right = (2 * low + high) / 3, (low + 2 * high) / 3
+        low, high = (left, high) if function(left) < function(right) else (low, right)
+    return function(low)
+
+
+def evar(atoms, tail):
+    worst, spread = min(atoms)[0], max(atoms)[0] - min(atoms)[0]
+
+    def bound(exponent):
+        z = spread * math.exp(exponent)
+        return worst - z * math.log(sum(p * math.exp((worst - value) / z) for value, p in atoms) / tail)
+
+    return worst if tail == 0 or spread == 0 else mean(atoms) if tail == 1 else max(worst, peak(bound, -35, 8))
+
+
+def oce(atoms, utility):
+    return peak(lambda t: t + sum(p * utility(value - t) for value, p in atoms), min(atoms)[0], max(atoms)[0])
+
+
+def formula(measure):
+    """The slow twin of one of riskmdp's measures, as a function of atoms."""
+    twins = {
+        rm.Mean: mean,
+        rm.CVaR: cvar,
+        rm.VaR: var,
+        rm.EVaR: evar,
+        rm.Entropic: entropic,
+        rm.OCE: oce,
+        rm.MeanCVaR: lambda atoms, tail, weight: weight * cvar(atoms, tail) + (1 - weight) * mean(atoms),
+    }
+    return lambda atoms: twins[type(measure)](atoms, *(getattr(measure, field.name) for field in fields(measure)))
+
+
+def unrolled(model):
+    """The same episodes as a model with no horizon, whose states count the steps."""
+    last = model.horizon - 1
+    layer = {
+        (step, state): {
+            action: [((min(step + 1, last), s), p, r, ends or step == last) for s, p, r, ends in row]
+            for action, row in model.choices(step, state).items()
+        }
+        for step in range(model.horizon)
+        for state in model.rows[0]
+    }
+    return Toy([layer], {(0, s): p for s, p in model.start.items()}, model.discount, None)
 
 
 def best_cvar(model, tail, steps=None):

@@ -9,7 +9,6 @@ import pytest
 from brute import holds
 
 import riskmdp as rm
-from riskmdp.planning import budget, budgeted, iteration
 
 SEEDS = range(int(os.environ.get("RISKMDP_SEEDS", "40")))
 TAILS = [0, 0.01, 0.1, 0.25, 1 / 3, 0.5, 0.9, 1]
@@ -21,17 +20,6 @@ def tail_for(seed):
 
 def of_tail(tail):
     return lambda atoms: brute.cvar(atoms, tail)
-
-
-@pytest.fixture(params=["exact", "thinned"])
-def tolerance(request, monkeypatch):
-    """Small models are solved exactly by default, so force them down the paths that large ones take too."""
-    if request.param == "exact":
-        return None
-    monkeypatch.setattr(budget, "_EXACT_EFFORT", 0)
-    monkeypatch.setattr(budgeted, "_HISTORIES", 0)
-    monkeypatch.setattr(iteration, "_SMALL", 0)
-    return 0.3
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -65,15 +53,7 @@ def test_discounted_cvar_is_bounded_and_earned(seed, tolerance):
 def test_discounted_cvar_without_cycles_is_bounded_and_earned(seed, tolerance):
     """Unrolled steps make a model with no horizon whose optimum is known exactly."""
     model, tail = brute.toy(seed, horizon=4, discounts=(0.95, 0.7)), tail_for(seed)
-    layer = {
-        (step, state): {
-            action: [((min(step + 1, 3), s), p, r, ends or step == 3) for s, p, r, ends in row]
-            for action, row in model.choices(step, state).items()
-        }
-        for step in range(4)
-        for state in model.rows[0]
-    }
-    unrolled = brute.Toy([layer], {(0, s): p for s, p in model.start.items()}, model.discount, None)
+    unrolled = brute.unrolled(model)
     best = rm.solve(unrolled.mdp(), rm.CVaR(tail), tolerance=tolerance)
     assert holds(best, brute.best_cvar(model, tail))
     assert brute.cvar(brute.played(unrolled, best.policy, steps=4), tail) >= best.value - 1e-11

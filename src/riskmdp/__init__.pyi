@@ -2,10 +2,12 @@ from . import fitting as fitting
 from . import learning as learning
 from . import plots as plots
 from . import replays as replays
+from . import report as report
 from . import worlds as worlds
 from .errors import InputError as InputError
 from .errors import MissingExtra as MissingExtra
 from .errors import NotConverged as NotConverged
+from .errors import NotFinite as NotFinite
 from .errors import TooLarge as TooLarge
 from .fitting import fit as fit
 from .io import read as read
@@ -29,6 +31,9 @@ from .planning.constrained import Infeasible as Infeasible
 from .planning.dispatch import distribution as distribution
 from .planning.dispatch import evaluate as evaluate
 from .planning.dispatch import solve as solve
+from .planning.frontiers import Frontier as Frontier
+from .planning.frontiers import compare as compare
+from .planning.frontiers import frontier as frontier
 from .planning.levels import risk_levels as risk_levels
 from .planning.results import Distribution as Distribution
 from .planning.results import Result as Result

@@ -13,6 +13,14 @@ class TooLarge(InputError):
     """Work that cannot fit in memory, or that is past a stated limit."""
 
 
+class NotFinite(InputError):
+    """An undiscounted total that is infinite, or undefined (`value` is NaN), because of a loop through `state`."""
+
+    def __init__(self, message: str, state: Any = None, value: float = math.nan) -> None:
+        super().__init__(message)
+        self.state, self.value = state, value
+
+
 class MissingExtra(ModuleNotFoundError):
     """An optional library is not installed. The message gives the command."""
 

@@ -70,7 +70,9 @@ def policy(mdp: "rm.MDP", chosen: "rm.Policy") -> list[str]:
         for code, (state, (row, column)) in enumerate(zip(mdp.states, geometry.cells, strict=True)):
             action = agent.start(state)
             ends = geometry.terminal[code] or action is None
-            rows[row][column] = f"{geometry.reward[code]:+g}" if ends else _ARROWS.get(str(action), str(action)[:1])
+            rows[row][column] = (
+                f"{geometry.reward[code]:+g}" if ends else _ARROWS.get(geometry.way(action), str(action)[:1])
+            )
         width = 1 + max(len(cell) for cells in rows for cell in cells)
         return [title + ":", *("".join(cell.rjust(width) for cell in cells) for cells in rows), *notes]
     states = mdp.states

@@ -13,7 +13,9 @@ from riskmdp.model.mdp import MDP
 
 
 def is_two_step(task: Any) -> bool:
-    return isinstance(task, twostep.TwoStep) or (isinstance(task, str) and task.lower() in ("two-step", "two_step", "twostep"))
+    return isinstance(task, twostep.TwoStep) or (
+        isinstance(task, str) and task.lower() in ("two-step", "two_step", "twostep")
+    )
 
 
 def model_names(task: Any) -> tuple[str, ...]:
@@ -36,7 +38,9 @@ def model_for(task: Any, name: str | None, stickiness: bool = False, bounds: Any
     if name is not None and not (isinstance(name, str) and name in model_names(task)):
         raise InputError(f"There is no model {name!r} for this task. Use one of {listing(model_names(task))}.")
     if stickiness not in (True, False):
-        raise InputError(f"stickiness must be True or False. To set its value, use hold={{'stickiness': {stickiness}}}.")
+        raise InputError(
+            f"stickiness must be True or False. To set its value, use hold={{'stickiness': {stickiness}}}."
+        )
     if tasks is None:
         model: Model = twostep.TwoStepModel(twostep.TwoStep() if isinstance(task, str) else task, name or "cvar")
     else:

@@ -37,7 +37,11 @@ def separation(
     """
     if is_two_step(task):
         raise InputError("The two-step task has no states to rank. Give an MDP.")
-    agents, random, episodes = [_agent(task, first), _agent(task, second)], generator(seed), count("episodes", episodes, 2)
+    agents, random, episodes = (
+        [_agent(task, first), _agent(task, second)],
+        generator(seed),
+        count("episodes", episodes, 2),
+    )
     tasks = agents[0][0].tasks
     longest = int(tasks.horizons.max()) or EPISODE_STEPS if steps is None else count("steps", steps)
     memory.require(100.0 * episodes * longest * len(tasks.actions), "The episodes", "Ask for fewer, or shorter ones.")
@@ -68,7 +72,9 @@ def separation(
 
 def _agent(task: Any, given: Any) -> Agent:
     if not isinstance(given, Mapping | pd.Series) or "model" not in given:
-        raise InputError(f"Give an agent as {{'model': 'nested', 'tail': 0.2, 'inverse_temperature': 3}}, not {given!r}.")
+        raise InputError(
+            f"Give an agent as {{'model': 'nested', 'tail': 0.2, 'inverse_temperature': 3}}, not {given!r}."
+        )
     model = model_for(task, given["model"])
     assert isinstance(model, Planner)
     return model, model.point(given if isinstance(given, pd.Series) else {x: given[x] for x in given if x != "model"})

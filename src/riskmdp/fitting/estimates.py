@@ -42,7 +42,9 @@ def estimate(model: Model, subject: Subject, starts: np.ndarray, depth: float | 
     except Exception as error:  # whatever went wrong, the other participants' fits are worth keeping
         return Estimate(np.full(size, np.nan), np.nan, ends, error=str(error) or type(error).__name__)
     tails = model.space.natural(search.above(search.best.value - LOOSE / 5)[0])[:, model.space.names.index("tail")]
-    return Estimate(model.space.natural(search.best.point), search.best.value, ends, tails.max() > _FLAT_RATIO * tails.min())
+    return Estimate(
+        model.space.natural(search.best.point), search.best.value, ends, tails.max() > _FLAT_RATIO * tails.min()
+    )
 
 
 def row(model: Model, subject: Subject, found: Estimate, intervals: bool) -> dict[str, Any]:

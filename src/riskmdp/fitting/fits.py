@@ -102,7 +102,9 @@ def fit(
     chosen, depth = model_for(task, model, stickiness, bounds, hold), _depth(confidence)
     if shrink and depth is None:
         raise InputError("Shrinkage weighs each participant by their intervals, so give a confidence.")
-    points = chosen.starts(starts if starts is None else int(number("starts", count("starts", starts), 1, _MOST_STARTS)))
+    points = chosen.starts(
+        starts if starts is None else int(number("starts", count("starts", starts), 1, _MOST_STARTS))
+    )
     records = Records(trials, chosen.layout, columns, missed, by_condition)
     subjects = chosen.subjects(records)
     scanned = search.grid(chosen.space).reshape(-1, len(chosen.space.names))
@@ -119,7 +121,9 @@ def fit(
         for members in groups.values():
             shrinkage.check_size(sum(subjects[each].choices > 0 for each in members))
     found = estimated(f"Fitting {chosen.name}", depth, {})
-    table = pd.DataFrame([estimates.row(chosen, *pair, depth is not None) for pair in zip(subjects, found, strict=True)])
+    table = pd.DataFrame(
+        [estimates.row(chosen, *pair, depth is not None) for pair in zip(subjects, found, strict=True)]
+    )
     free = {name: chosen.space.names.index(name) for name in chosen.shown}
     free = {name: axis for name, axis in free.items() if chosen.space.free[axis]}
     summaries = {condition: _summary(table.iloc[members], list(free)) for condition, members in groups.items()}
@@ -134,7 +138,10 @@ def fit(
         table["error"] = [first or second.error for first, second in zip(table["error"], found, strict=True)]
     _warn_of_failures(table)
     group = pd.concat(
-        [rows.assign(condition=[condition] * len(rows))[[*records.keys[1:], *rows]] for condition, rows in summaries.items()],
+        [
+            rows.assign(condition=[condition] * len(rows))[[*records.keys[1:], *rows]]
+            for condition, rows in summaries.items()
+        ],
         ignore_index=True,
     )
     fitted = [(subject, each.point) for subject, each in zip(subjects, found, strict=True) if not each.error]

@@ -112,7 +112,9 @@ class _Profile:
                 if close or abs(width) < 1.5 * self.resolution:
                     return End(near + share * width, self.depth), outer
                 position = near + width * (0.5 if tries % 3 == 2 else min(max(share, 0.05), 0.95))
-                position = near + self.side * min(max(abs(position - near), self.resolution), abs(width) - self.resolution)
+                position = near + self.side * min(
+                    max(abs(position - near), self.resolution), abs(width) - self.resolution
+                )
             if self.rough:
                 position = round(position / self.resolution) * self.resolution
             spot = self._at(position, inner.point[None])

@@ -149,7 +149,9 @@ def confusion(
 
     Takes the keywords of `simulate` and of `fit`. A parameter that is named applies to the models that have it.
     """
-    names = list(dict.fromkeys(model_names(task) if models is None else [models] if isinstance(models, str) else models))
+    names = list(
+        dict.fromkeys(model_names(task) if models is None else [models] if isinstance(models, str) else models)
+    )
     if len(names) < 2:
         raise InputError(f"A confusion matrix needs two or more models, out of {listing(model_names(task))}.")
     own, random = settings_by_model(task, names, settings), generator(seed)
@@ -159,7 +161,9 @@ def confusion(
     fits = [fit(trials, task, name, **{"confidence": None} | _apart(own[name])[1]) for name in names]
     people = compare(fits, criterion).participants
     shares = pd.crosstab(np.array(names)[(people["participant"] - 1) // size], people["best"], normalize="index")
-    return Confusion(shares.reindex(index=names, columns=names, fill_value=0.0).rename_axis(index="simulated", columns="best"))
+    return Confusion(
+        shares.reindex(index=names, columns=names, fill_value=0.0).rename_axis(index="simulated", columns="best")
+    )
 
 
 def settings_by_model(task: Any, names: list[str], settings: dict[str, Any]) -> dict[str, dict[str, Any]]:

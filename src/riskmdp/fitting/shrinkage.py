@@ -13,7 +13,9 @@ _FEWEST = 3
 
 def check_size(participants: int) -> None:
     if participants < _FEWEST:
-        raise InputError(f"Shrinkage needs at least {_FEWEST} participants with choices in each condition. Turn it off.")
+        raise InputError(
+            f"Shrinkage needs at least {_FEWEST} participants with choices in each condition. Turn it off."
+        )
 
 
 def group_prior(space: Space, estimates: list[Estimate]) -> tuple[Prior, np.ndarray]:

@@ -24,12 +24,18 @@ def _formula(utility: Callable[[float], float]) -> Callable[..., float]:
                 total += probabilities[i] * utility(values[i] - threshold)
             return total
 
+        def slope(value: float, threshold: float, smallest: float, side: float) -> float:
+            step = side * (1e-7 * (abs(value - threshold) + smallest) + 1e-10 * abs(threshold) + 1e-290)
+            return max((utility(value - threshold + 2 * step) - utility(value - threshold + step)) / step, 0.0)
+
         # The worth is concave, and greatest between the extreme values: a golden-section search.
         low, high = values.min(), values.max()
-        nudge, left, right = 1e-7 * (high - low), high - _GOLDEN * (high - low), low + _GOLDEN * (high - low)
+        left, right, smallest = high - _GOLDEN * (high - low), low + _GOLDEN * (high - low), high - low
+        for value in values:
+            smallest = min(smallest, abs(value)) if value else smallest
         at_ends, at_left, at_right = max(worth(low), worth(high)), worth(left), worth(right)
-        for _ in range(200):
-            if not low < left < right < high or high - low < 1e-9 * nudge:
+        for _ in range(2000):
+            if not low < left < right < high or high - low < 1e-16 * smallest:
                 break
             if at_left >= at_right:
                 high, right, at_right = right, left, at_left
@@ -39,13 +45,16 @@ def _formula(utility: Callable[[float], float]) -> Callable[..., float]:
                 low, left, at_left = left, right, at_right
                 right = low + _GOLDEN * (high - low)
                 at_right = worth(right)
-        total = 0.0
+        # The weights are the utility's slopes. At a kink, they take the share of each side that adds up to 1.
+        gentle = steep = 0.0
         for i in range(len(values)):
-            rise = utility(values[i] - left + nudge) - utility(values[i] - left - nudge)
-            weights[i] = probabilities[i] * max(rise, 0.0)
-            total += weights[i]
+            gentle += probabilities[i] * slope(values[i], left, smallest, 1.0)
+            steep += probabilities[i] * slope(values[i], left, smallest, -1.0)
+        share = min(max((1 - gentle) / (steep - gentle), 0.0), 1.0) if steep > gentle else 0.0
+        total = gentle + share * (steep - gentle)
         for i in range(len(values)):
-            weights[i] = weights[i] / total if 0 < total < np.inf else probabilities[i]
+            mixed = (1 - share) * slope(values[i], left, smallest, 1.0) + share * slope(values[i], left, smallest, -1.0)
+            weights[i] = probabilities[i] * (mixed / total if 0 < total < np.inf else 1.0)
         return max(at_ends, at_left, at_right)
 
     return formula

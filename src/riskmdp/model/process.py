@@ -67,6 +67,11 @@ class Process:
         return len(self.graph.reward) // self.layers
 
     @property
+    def undiscounted(self) -> bool:
+        """Whether rewards add up in full for as long as the episode lasts."""
+        return self.discount == 1 and self.horizon is None
+
+    @property
     def duration(self) -> float:
         """An upper bound on the sum of the discounts over an episode."""
         forever = 1 / (1 - self.discount) if self.discount < 1 else np.inf
@@ -91,10 +96,10 @@ class Process:
 
     @cached_property
     def typical_reward(self) -> float:
-        """The median size of the rewards that are not 0; a few huge penalties do not move it."""
+        """The median size of the rewards that are not 0; a few huge penalties do not move it. 1 if none."""
         paid = self.graph.reward[self.graph.reward != 0]
         sizes = np.abs(paid[:: 1 + len(paid) // 10_007])
-        return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 0.0
+        return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 1.0
 
     @cached_property
     def return_range(self) -> tuple[float, float]:

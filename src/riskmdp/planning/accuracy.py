@@ -30,7 +30,7 @@ class Tolerance:
         return self.relative * max(low, -high, self.typical_reward)
 
     def met(self, low: float, high: float) -> bool:
-        return high - low <= self.allowed(low, high)
+        return high - low <= self.allowed(low, high) and high - low < 1e120
 
     def times(self, factor: float) -> "Tolerance":
         absolute = None if self.absolute is None else self.absolute * factor

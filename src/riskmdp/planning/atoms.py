@@ -2,22 +2,36 @@
 
 import numpy as np
 
-from riskmdp.planning.accuracy import ROUNDING
+from riskmdp.model.process import Process
+from riskmdp.planning.accuracy import ROUNDING, Tolerance
+from riskmdp.planning.budget import Shortfall
 from riskmdp.planning.curves import Curve
 
 # Tails down to this one are resolved about as finely as the mean.
-FINEST_TAIL = 0.01
+_FINEST_TAIL = 0.01
 
 
-def judge(upper: Curve, lower: Curve) -> tuple[float, float]:
+def of(process: Process, tolerance: Tolerance) -> tuple[np.ndarray, np.ndarray, float]:
+    """For a process with no choices: outcomes, probabilities, and the error in the shortfall below any threshold."""
+    shortfall = Shortfall(process, _FINEST_TAIL, tolerance.times(0.5) if process.undiscounted else tolerance)
+    found = shortfall.enclose(_judge)
+    if not process.undiscounted:
+        return *_hull(found.upper), found.gap
+    # There the upper curve keeps a trace of giving up, which is no real outcome.
+    outcomes, probabilities = _hull(found.lower)
+    low, high = _judge(found.upper, Curve.of(outcomes, probabilities))
+    return outcomes, probabilities, max(high - low, found.gap)
+
+
+def _judge(upper: Curve, lower: Curve) -> tuple[float, float]:
     """The guaranteed mean, and that plus the greatest distance between the curves."""
     budgets = np.append(upper.knot, lower.knot)
     mean = upper.knot[-1] - upper.height[-1]
     return mean, mean + max((upper(budgets) - lower(budgets)).max(), 0.0)
 
 
-def of(upper: Curve) -> tuple[np.ndarray, np.ndarray]:
-    """The outcomes and probabilities of the curve's convex hull, which is still above the convex truth."""
+def _hull(upper: Curve) -> tuple[np.ndarray, np.ndarray]:
+    """The outcomes and probabilities of the curve's convex hull. If it was above the convex truth, it still is."""
     hull: list[tuple[float, float, float]] = []  # knot, height, and the slope that leads there
     for knot, height in zip(upper.knot.tolist(), upper.height.tolist(), strict=True):
         slope = 0.0

@@ -8,6 +8,9 @@ from riskmdp.model.process import Process
 from riskmdp.planning import sweeps
 from riskmdp.runtime import threads
 
+# Stand-ins for infinity that measures can do arithmetic on. A chance of ruin outweighs any chance of riches.
+RUIN, RICHES = -1e200, 1e150
+
 
 class Backups:
     def __init__(self, process: Process, measure: Measure) -> None:
@@ -23,7 +26,8 @@ class Backups:
 
     def at_start(self, values: np.ndarray) -> float:
         """The value of the start, whose own chances count as risk."""
-        return self.measure.apply(values[self.process.start], self.process.start_probability)[0]
+        finite = np.clip(values[self.process.start], RUIN, RICHES)
+        return self.measure.apply(finite, self.process.start_probability)[0]
 
     def scores(self, values: np.ndarray, step: int = 0) -> np.ndarray:
         """The Q-value of each row of a step's layer."""
@@ -39,11 +43,23 @@ class Backups:
         )
         return scores
 
-    def step_back(self, step: int, later: np.ndarray, choice: np.ndarray) -> np.ndarray:
+    def distorted(self, rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Some rows' Q-values, and the distorted probabilities of all their outcomes in turn."""
+        graph = self.process.graph
+        scores, weights = (
+            np.empty(len(rows)),
+            np.empty((graph.first_outcome[rows + 1] - graph.first_outcome[rows]).sum()),
+        )
+        sweeps.distort(graph, rows, self.rule, self.formula, values, scores, weights, self.scratch())
+        return scores, weights
+
+    def step_back(self, step: int, later: np.ndarray, choice: np.ndarray, fade: float = 1.0) -> np.ndarray:
+        """`fade` scales the measure's parameters."""
+        rule = self.rule._replace(parameters=fade * self.rule.parameters)
         graph, size, now = self.process.at(step), self.process.reward_size, np.zeros_like(later)
         threads.split(
             lambda part: sweeps.step_back(
-                graph, self.nodes[part], self.rule, self.formula, size, later, now, choice, self.scratch()
+                graph, self.nodes[part], rule, self.formula, size, later, now, choice, self.scratch()
             ),
             self.process.size,
             self.work,

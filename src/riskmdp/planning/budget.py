@@ -1,35 +1,36 @@
-"""CVaR of the whole return by the budget method (Bäuerle & Ott 2011).
+"""Shortfall curves, by the budget method (Bäuerle & Ott 2011).
 
-With `W(s, b)` the least expected shortfall `E[max(b - return, 0)]`, the best CVaR is the greatest
-`b - W(start, b) / tail`. One set of curves is thinned upward and one downward, so they enclose the truth
-whatever the corridor; the corridor narrows until they are close enough at the start.
+`W(s, b)` is the least expected shortfall `E[max(b - return, 0)]`. One set of curves is thinned upward and one
+downward, so they enclose the truth whatever the corridor, which narrows until they are close enough at the start.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from riskmdp.errors import TooLarge
 from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.mean import Mean
-from riskmdp.model import ragged
 from riskmdp.model.process import Process
 from riskmdp.planning import knots, nested
 from riskmdp.planning.accuracy import ROUNDING, Tolerance, corridor_widths
 from riskmdp.planning.backups import Backups
 from riskmdp.planning.curves import Curve, Curves, sweep
+from riskmdp.planning.influence import influence
+from riskmdp.planning.plans import Pieces
 from riskmdp.runtime import memory, progress
 
-Judge = Callable[[Curve, Curve], tuple[float, float]]
-Pieces = tuple[np.ndarray, np.ndarray, np.ndarray]
+Judge = Callable[[Curve, Curve], tuple[Any, Any]]
 
 _TASK = "Closing the gap"
 # Knots of work that an answer with no thinning may take, and that any answer may take.
 _EXACT_EFFORT = 1_000_000
 _MOST_EFFORT = 40_000_000_000
+_MOST_NARROWINGS = 100
 _NO_PREFERENCE = np.zeros(0)
 
 
@@ -39,8 +40,11 @@ class Enclosure:
 
     upper: Curve
     lower: Curve
+    lows: np.ndarray
+    highs: np.ndarray
     low: float
     high: float
+    """Of all the bounds that were asked for, those that are furthest from the tolerance."""
     pieces: list[Pieces]
     """By step, the rows that are greedy on the upper curves, if they were asked for."""
 
@@ -49,46 +53,54 @@ class Enclosure:
         return self.high - self.low
 
 
-def cvar_judge(tail: float) -> Judge:
-    return lambda upper, lower: (upper.cvar_by_knot(tail).max(), lower.cvar_by_knot(tail).max())
-
-
 class Shortfall:
-    """Encloses the least shortfall of a process.
+    """Encloses the least shortfall of a process, finely enough for tails down to `tail`."""
 
-    `judge` turns the two curves at the start into the bounds that must meet the tolerance.
-    """
+    def __init__(self, process: Process, tail: float, tolerance: Tolerance, regret: float = 0.0) -> None:
+        self.reshaped = None
+        if process.undiscounted:
+            from riskmdp.planning.episodic import Reshaped  # its part of SciPy is slow to load
 
-    def __init__(self, process: Process, tail: float, tolerance: Tolerance, judge: Judge) -> None:
-        self.process, self.tail, self.tolerance, self.judge = process.pooled(), tail, tolerance, judge
+            self.reshaped = Reshaped(process)
+            process = self.reshaped.process
+        self.process, self.tail, self.tolerance, self.regret = process.pooled(), tail, tolerance, regret
         self.means = Backups(self.process, Mean())
         self.close = Tolerance(None, 1e-10, process.typical_reward)
         self.neutral = nested.solve(self.process, Mean(), self.close)
         scale = np.abs(self.neutral.low_by_state).max() + process.typical_reward
         self.rounding = 4 * ROUNDING * scale * process.duration
-        self.slack = 0.0
+        self.trifle = self.slack = 0.0
 
-    def enclose(self, with_policy: bool = False) -> Enclosure:
-        """The first enclosure that meets the tolerance, or the last that could be had."""
+    def enclose(self, judge: Judge, with_policy: bool = False) -> Enclosure:
+        """The first enclosure that meets the tolerance, or the last that could be had.
+
+        `judge` turns the two curves at the start into bounds, or arrays of them.
+        """
+        self.judge = judge
         if with_policy:
-            value = self.neutral.low
-            trifle = min(1e-9 * max(abs(value), self.process.typical_reward), self.tolerance.allowed(0, 0) / 100)
-            self.slack = max(trifle / self.process.duration * self.tail, 1e-300)
+            size = max(abs(self.neutral.low), self.process.typical_reward)
+            self.trifle = min(1e-9 * size, self.tolerance.allowed(0, 0) / 100)
+            # An undiscounted episode may last far longer than usual.
+            steps = self.process.duration * (100 if self.reshaped else 1)
+            self.slack = max(self.trifle / steps * self.tail, 1e-300)
         return self._stationary() if self.process.horizon is None else self._by_step(self.process.horizon)
 
     def _sides(self) -> tuple[Curves, Curves]:
         process = self.process
         low, high = process.return_range
         floor, in_place = low - (high - low) / 8 - 1e-300, process.horizon is None
-        task = knots.Task(process.discount, self.tail, floor, 1.0, in_place, True, 0.0)
+        task = knots.Task(process.discount, self.tail, floor, 1.0, in_place, True, 0.0, self.regret)
         return Curves(process, task), Curves(process, task._replace(side=-1.0))
 
     def _judged(self, upper: Curves, lower: Curves, pieces: list[Pieces]) -> Enclosure:
         above, below = upper.at_start(), lower.at_start()
-        low, high = self.judge(above, below)
-        rounding = self.rounding + 4 * ROUNDING * max(abs(low), abs(high)) * self.process.duration
-        given_up = 2 * self.slack * self.process.duration / self.tail
-        return Enclosure(above, below, float(low - rounding - given_up), float(high + rounding), pieces)
+        lows, highs = np.atleast_1d(*self.judge(above, below))
+        rounding = self.rounding + 4 * ROUNDING * np.maximum(-lows, highs) * self.process.duration
+        lows, highs = lows - rounding - 2 * self.trifle, highs + rounding
+        worst = np.argmax(
+            [(high - low) / self.tolerance.allowed(low, high) for low, high in zip(lows, highs, strict=True)]
+        )
+        return Enclosure(above, below, lows, highs, float(lows[worst]), float(highs[worst]), pieces)
 
     def _allowed(self, found: Enclosure) -> float:
         return self.tolerance.allowed(found.low, found.high)
@@ -104,25 +116,14 @@ class Shortfall:
             return None
         return min(max(0.8 * self._allowed(found) / gap, 0.2), 0.7)
 
-    def _influence(self, steps: int) -> Iterator[np.ndarray]:
-        """By step, roughly how much an error in each state's curve can matter at the start."""
-        process = self.process
-        mass = np.zeros(process.size + 1)
-        mass[process.start] = process.start_probability
-        for step in range(steps):
-            yield process.discount**step * np.minimum(mass / self.tail, 1)
-            arriving = np.zeros_like(mass)
-            knots.spread(process.at(step), mass, arriving)
-            mass = np.minimum(arriving, 1)
-
     def _stationary(self) -> Enclosure:
         process = self.process
         acting = np.flatnonzero(np.diff(process.graph.first_row))
         order = acting[np.argsort(-self.neutral.low_by_state[acting], kind="stable")].astype(np.uint32)
         steps = min(int(14 * process.duration), 2000)
-        influence = sum(self._influence(steps), start=np.full(process.size + 1, process.discount**steps))
-        widths = corridor_widths(influence / influence.max())
-        outer = self._outer_curves(order)
+        weight = sum(influence(process, self.tail, steps), start=np.full(process.size + 1, process.discount**steps))
+        widths = corridor_widths(weight / weight.max())
+        outer, preference = self._outer_curves(order), self.means.scores(self.neutral.low_by_state)
 
         def begin() -> tuple[Curves, Curves]:
             sides = self._sides()
@@ -134,7 +135,7 @@ class Shortfall:
             """Sweep until nothing moves, and give the number of curves that each sweep changed."""
             for sweeps in range(int(20 * process.duration) + 20):
                 tasks = [(curves, curves.task._replace(everything=not sweeps)) for curves in (upper, lower)]
-                if not (changed := sweep(tasks, process.graph, order, width, _NO_PREFERENCE)):
+                if not (changed := sweep(tasks, process.graph, order, width, preference)):
                     return
                 yield changed
 
@@ -148,7 +149,9 @@ class Shortfall:
         first_gap = before = found.gap
         width = first_gap / process.duration / 8
         with suppress(TooLarge):  # the curves so far still hold the truth
-            while not self._met(found):
+            for _ in range(_MOST_NARROWINGS):
+                if self._met(found):
+                    break
                 busiest = 0
                 for changed in settle(width * widths):
                     previous, found, busiest = found, self._judged(upper, lower, []), max(busiest, changed)
@@ -162,9 +165,8 @@ class Shortfall:
                 width, before = width * factor, found.gap
         if not self.slack:
             return self._judged(upper, lower, [])
-        preference = self.means.scores(self.neutral.low_by_state)
         sweep([(upper, upper.task._replace(slack=self.slack))], process.graph, order, widths, preference)
-        return self._judged(upper, lower, [upper.pieces()])
+        return self._judged(upper, lower, [self.reshaped.restored(upper.pieces()) if self.reshaped else upper.pieces()])
 
     def _outer_curves(self, nodes: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Knots and kinks to begin with, which a backup can only move towards the truth.
@@ -174,7 +176,15 @@ class Shortfall:
         """
         process = self.process
         floor, ceiling = process.return_range
-        worst = nested.solve(process, CVaR(0), self.close).low_by_state[nodes]
+        lower = self.neutral.high_by_state[nodes, None], np.ones((len(nodes), 1))
+        if self.reshaped:
+            return [(np.full((len(nodes), 1), floor), lower[1]), lower]
+        # Playing for the worst case has a regret of its own.
+        worst = (
+            np.full(len(nodes), floor)
+            if self.regret
+            else nested.solve(process, CVaR(0), self.close).low_by_state[nodes]
+        )
         mean = np.maximum(self.neutral.low_by_state[nodes], worst)
         slope = np.clip((ceiling - mean) / max(ceiling - floor, 1e-300), 0, 1)
         # Where budget - worst meets slope * (budget - floor).
@@ -183,19 +193,19 @@ class Shortfall:
             np.stack([worst, meeting, np.maximum(ceiling, meeting)], 1),
             np.stack([slope**0, slope - 1, 1 - slope], 1),
         )
-        return [upper, (self.neutral.high_by_state[nodes, None], np.ones((len(nodes), 1)))]
+        return [upper, lower]
 
     def _by_step(self, horizon: int) -> Enclosure:
         process = self.process
         memory.require(100 * horizon * process.size, f"Planning {horizon:,} steps", "Shorten the horizon.")
-        widths = corridor_widths(np.array(list(self._influence(horizon))))
+        widths = corridor_widths(np.array(list(influence(process, self.tail, horizon))))
         found = self._backward(0 * widths, _EXACT_EFFORT)[0] if len(process.graph.reward) < _EXACT_EFFORT else None
         if found is not None:
             return found
         value = self.neutral.low
         width = max(self.tolerance.allowed(value, value), 1e-4 * process.typical_reward) / process.duration
         before, total = math.inf, 0
-        while True:
+        for _ in range(_MOST_NARROWINGS):
             try:
                 latest, spent = self._backward(width * widths, math.inf)
             except TooLarge:
@@ -207,6 +217,8 @@ class Shortfall:
             if self._met(found) or (factor := self._narrowing(found, before, total)) is None:
                 return found
             width, before = width * (factor if factor > 0.2 else 0.05), found.gap
+        assert found is not None
+        return found
 
     def _backward(self, widths: np.ndarray, effort: float) -> tuple[Enclosure | None, int]:
         """One pass from the last step to the first, and its work; None if that would pass `effort`."""
@@ -216,10 +228,11 @@ class Shortfall:
         for step in reversed(range(len(widths))):
             graph = self.process.at(step)
             nodes = np.flatnonzero(np.diff(graph.first_row)).astype(np.uint32)
-            preference = self.means.scores(means[0], step) if self.slack else _NO_PREFERENCE
+            preference = self.means.scores(means[0], step) if self.slack or self.regret else _NO_PREFERENCE
             sweep(sides, graph, nodes, widths[step], preference)
             if self.slack:
                 pieces.append(upper.pieces())
+            if len(preference):
                 means = self.means.step_back(step, means, np.empty(self.process.size, np.int64))
             upper.step_back()
             lower.step_back()
@@ -227,9 +240,3 @@ class Shortfall:
             if upper.spent + lower.spent > effort and step:
                 return None, 0
         return self._judged(upper, lower, pieces[::-1]), upper.spent + lower.spent
-
-
-def joined(pieces: list[Pieces]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The steps' pieces as one list: where each node's begin, their edges and their rows."""
-    counts, edge, row = map(np.concatenate, zip(*pieces, strict=True))
-    return ragged.offsets(counts), edge, row

@@ -33,6 +33,9 @@ class Curve(NamedTuple):
         """Rockafellar and Uryasev's formula at each knot. The greatest is the CVaR."""
         return self.knot - self.height / tail
 
+    def cvar(self, tails: np.ndarray) -> np.ndarray:
+        return (self.knot - self.height / tails[:, None]).max(axis=1)
+
     def __call__(self, budget: np.ndarray | float) -> np.ndarray:
         return np.interp(budget, self.knot, self.height) + np.maximum(budget - self.knot[-1], 0)
 

@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from riskmdp.errors import TooLarge
 from riskmdp.model import ragged
 from riskmdp.planning.chain import Chain
 from riskmdp.policies import stepping
 from riskmdp.runtime import memory, progress
+
+# Undiscounted histories are followed until the chance of any further reward is lost in rounding.
+_NO_CHANCE, _MOST_STEPS = 1e-17, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,26 +26,32 @@ class Histories:
     """By step, the chance of being in each state."""
 
 
-def follow(chain: Chain, budget: stepping.Budget, steps: int, quota: int) -> Histories:
-    """Exact while there are at most `quota` histories; beyond that, those with near totals are merged."""
-    process = chain.process
+def follow(chain: Chain, openings: np.ndarray, negligible: float, quota: int) -> Histories:
+    """Exact while there are at most `quota` histories; beyond that, those with near totals are merged.
+
+    Totals are counted as if from the first of the opening budgets. They stop once the rest is `negligible`.
+    """
+    process, quiet = chain.process, 0
+    steps = _MOST_STEPS + process.size if process.undiscounted else process.horizon or process.steps_until(negligible)
     memory.require(200 * quota * process.longest_row, "Following this policy's budget", "Allow a larger tolerance.")
-    state, mass, total = process.start, process.start_probability, np.zeros(len(process.start))
+    state, total = np.tile(process.start, len(openings)), np.repeat(openings[0] - openings, len(process.start))
+    mass = np.tile(process.start_probability, len(openings)) / len(openings)
     ended, presence, merged = [], [], False
     for step in range(steps):
         graph, shift, row = process.at(step), process.discount**step, np.empty(len(state), np.int64)
         with np.errstate(all="ignore"):
-            held = (budget.start - total) / budget.discount**step
+            held = (openings[0] - total) / shift
         presence.append(np.bincount(state, mass, process.size).astype(np.float32))
         stepping.find_pieces(graph.first_row, chain.edge, state, held, row)
         before, outcome = ragged.members(graph.first_outcome, row)
         state, total = graph.successor[outcome].astype(np.int64), total[before] + shift * graph.reward[outcome]
         mass = mass[before] * graph.probability[outcome]
-        over = state == process.size
+        over, paying = state == process.size, mass @ (graph.reward[outcome] != 0)
         ended.append((mass[over], total[over]))
         live = ~over & (mass > 0)
         state, mass, total = state[live], mass[live], total[live]
-        if not len(state):
+        quiet = 0 if paying > _NO_CHANCE else quiet + 1
+        if not len(state) or (process.undiscounted and (mass.sum() < _NO_CHANCE or quiet > process.size)):
             break
         if not merged:
             mass, state, total = ragged.pooled(mass, state, total)
@@ -49,6 +59,9 @@ def follow(chain: Chain, budget: stepping.Budget, steps: int, quota: int) -> His
         if merged:
             state, mass, total = _merged(state, mass, total, quota)
         progress.report("Following the policy", step / steps)
+    else:
+        if process.undiscounted:
+            raise TooLarge(f"Some of this policy's episodes still pay after {steps:,} steps. Give the model a horizon.")
     finished = not len(state) or steps == process.horizon
     mass, total = map(np.concatenate, zip(*ended, (mass, total), strict=True))
     if merged:

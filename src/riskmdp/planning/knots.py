@@ -12,10 +12,10 @@ from numba import int64, uint64
 
 from riskmdp.model.process import Graph
 from riskmdp.planning.accuracy import ROUNDING
+from riskmdp.planning.envelope import HEIGHT, ROW, SLOPE, X, height_at, lower_envelope
 from riskmdp.planning.merging import merge_runs
 from riskmdp.runtime.jit import inlined, kernel
 
-X, HEIGHT, SLOPE, ROW = range(4)
 # Each node has three slots in a store: its curve, its curve a step earlier, and its best row by budget.
 CURRENT, EARLIER, PIECES = range(3)
 DONE, NEEDS_STORE, NEEDS_WORKSPACE = range(3)
@@ -45,6 +45,8 @@ class Task(NamedTuple):
     """Whether to back up even the nodes whose successors have not changed."""
     slack: float
     """If above 0, record the best row by budget; a preferred row may be this much worse."""
+    regret: float
+    """The share of what a row gives up in preference that is added to its curve."""
 
 
 @kernel
@@ -76,58 +78,6 @@ def _row_curve(graph: Graph, row: int, task: Task, store: Store, work: np.ndarra
     return int64(last) + 1
 
 
-@inlined
-def _height(curve: np.ndarray, i: int, x: float) -> float:
-    return curve[HEIGHT, i] + curve[SLOPE, i] * (x - curve[X, i])
-
-
-@inlined
-def _put(curve: np.ndarray, i: int, x: float, height: float, slope: float, row: float) -> None:
-    curve[X, i], curve[HEIGHT, i], curve[SLOPE, i], curve[ROW, i] = x, height, slope, row
-
-
-@kernel
-def _envelope(
-    held: np.ndarray, held_size: int, new: np.ndarray, new_size: int, row: int, lift: float, out: np.ndarray
-) -> int:
-    """The lower of `held` and `new + lift` at every budget; its length, or -1 if it may not fit."""
-    if 2 * (held_size + new_size + 1) > out.shape[1]:
-        return -1
-    i = j = size = uint64(0)
-    if held_size == 0:
-        for j in range(uint64(new_size)):
-            _put(out, j, new[X, j], new[HEIGHT, j] + lift, new[SLOPE, j], row)
-        return new_size
-    held[X, held_size] = new[X, new_size] = np.inf
-    x, was_new = held[X, 0], False
-    while x < np.inf:
-        next_held, next_new = held[X, i + uint64(1)], new[X, j + uint64(1)]
-        following = next_held if next_held < next_new else next_new
-        held_height, new_height = _height(held, i, x), _height(new, j, x) + lift
-        lead, gaining = held_height - new_height, held[SLOPE, i] - new[SLOPE, j]
-        is_new, crossing = lead > 0, np.inf
-        if (lead + gaining * (following - x) > 0) != is_new and following < np.inf:
-            crossing = x - lead / gaining
-            is_new ^= crossing <= x
-        # Always written and only sometimes kept, as a branch here could not be predicted.
-        if is_new:
-            _put(out, size, x, new_height, new[SLOPE, j], row)
-            size += uint64((not was_new) | (new[X, j] == x))
-        else:
-            _put(out, size, x, held_height, held[SLOPE, i], held[ROW, i])
-            size += uint64(was_new | (held[X, i] == x))
-        was_new = is_new
-        if x < crossing < following:
-            was_new = not is_new
-            if was_new:
-                _put(out, size, crossing, _height(new, j, crossing) + lift, new[SLOPE, j], row)
-            else:
-                _put(out, size, crossing, _height(held, i, crossing), held[SLOPE, i], held[ROW, i])
-            size += uint64(1)
-        x, i, j = following, i + uint64(next_held <= next_new), j + uint64(next_new <= next_held)
-    return int64(size)
-
-
 @kernel
 def _corridor(
     curve: np.ndarray, size: int, store: Store, old: int, old_end: int, task: Task, width: float, out: np.ndarray
@@ -144,7 +94,7 @@ def _corridor(
         x = min(next_own, store.knot[old] if old < old_end else np.inf)
         slope = curve[SLOPE, i]
         i += next_own == x
-        height = _height(curve, i, x)
+        height = height_at(curve, i, x)
         room = width * (task.tail + max(min(slope, curve[SLOPE, i]), 0.0))
         if task.in_place:
             old_x, old_height = x, old_height + old_slope * (x - old_x)
@@ -202,6 +152,14 @@ def _stale(graph: Graph, node: int, changed: np.ndarray) -> bool:
 
 
 @inlined
+def _greatest(preference: np.ndarray, first: int, last: int) -> float:
+    greatest = -np.inf
+    for row in range(first, last):
+        greatest = max(greatest, preference[row])
+    return greatest
+
+
+@inlined
 def _rank(preference: np.ndarray, row: int, first: int, last: int) -> float:
     """The share of a node's rows that are preferred to this one."""
     ahead = 0
@@ -237,16 +195,18 @@ def back_up(
         first, last = graph.first_row[node], graph.first_row[node + 1]
         best, spare, pieces, spare_pieces = work[3], work[4], work[5], work[6]
         size = piece_count = int64(0)
+        favourite = _greatest(preference, first - base, last - base) if task.regret > 0 else 0.0
         for row in range(first, last):
+            regret = task.regret * (favourite - preference[row - base]) if task.regret > 0 else 0.0
             length = _row_curve(graph, row, task, store, work, runs)
             if length >= 0 and task.slack > 0:
-                lift = task.slack * _rank(preference, row - base, first - base, last - base)
-                piece_count = _envelope(pieces, piece_count, work[0], length, row, lift, spare_pieces)
+                lift = regret + task.slack * _rank(preference, row - base, first - base, last - base)
+                piece_count = lower_envelope(pieces, piece_count, work[0], length, row, lift, spare_pieces)
                 pieces, spare_pieces = spare_pieces, pieces
             if length < 0 or last - first == 1:
                 best, size = work[0], length
             else:
-                size = _envelope(best, size, work[0], length, row, 0.0, spare)
+                size = lower_envelope(best, size, work[0], length, row, regret, spare)
                 best, spare = spare, best
             if size < 0 or piece_count < 0:
                 return position, free, spent, NEEDS_WORKSPACE
@@ -273,13 +233,3 @@ def back_up(
             store.begin[slot, node], store.end[slot, node], store.changed[node] = free, end, True
             free = end
     return len(nodes), free, spent, DONE
-
-
-@kernel
-def spread(graph: Graph, mass: np.ndarray, arriving: np.ndarray) -> None:
-    """Add to `arriving` the chance of each next state, as if every row were taken."""
-    for node in range(len(mass) - 1):
-        first, last = graph.first_row[node], graph.first_row[node + 1]
-        if mass[node] > 1e-30:
-            for outcome in range(graph.first_outcome[first], graph.first_outcome[last]):
-                arriving[graph.successor[outcome]] += mass[node] * graph.probability[outcome]

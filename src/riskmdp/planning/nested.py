@@ -11,6 +11,7 @@ from riskmdp.model.process import Process
 from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.backups import Backups
 from riskmdp.planning.iteration import Iteration
+from riskmdp.planning.plans import Plan, Rules
 from riskmdp.runtime import memory, progress
 
 
@@ -27,18 +28,25 @@ class Values:
     high_by_state: np.ndarray
     choice: np.ndarray
 
+    def plan(self, steps: int | None) -> Plan:
+        return Plan(self.low, self.high, self.low_by_state, Rules(self.choice, steps))
+
 
 def solve(process: Process, measure: Measure, tolerance: Tolerance) -> Values:
     """Close the gap to the tolerance, or as far as rounding lets it be closed."""
     backups = Backups(process, measure)
     if process.horizon is not None:
-        return _backward_induction(backups, process.horizon)
+        return backward_induction(backups, process.horizon)
+    if process.discount == 1:
+        from riskmdp.planning import total  # its part of SciPy is slow to load
+
+        return _bounded(backups, *total.solve(backups, tolerance))
     return _bounded(backups, *Iteration(backups, tolerance).run())
 
 
 def solve_with_best_mean(process: Process, measure: Measure, tolerance: Tolerance) -> Values:
     """As `solve`, and among actions that are equally good the policy takes those with the best mean."""
-    if process.horizon is not None or measure.neutral:
+    if process.horizon is not None or process.discount == 1 or measure.neutral:
         return solve(process, measure, tolerance)
     backups = Backups(process, measure)
     found = solve(process, measure, tolerance.times(0.5))
@@ -71,13 +79,15 @@ def _bounded(backups: Backups, low: np.ndarray, high: np.ndarray, choice: np.nda
     return Values(backups.at_start(low), backups.at_start(high), low, high, choice)
 
 
-def _backward_induction(backups: Backups, horizon: int) -> Values:
+def backward_induction(backups: Backups, horizon: int, last: np.ndarray | float = 0.0, fading: bool = False) -> Values:
+    """From the values `last`. With `fading`, the measure's parameters are discounted along with the rewards."""
     size = backups.process.size
     memory.require(24 * horizon * size, f"A policy for {horizon:,} steps of {size:,} states", "Shorten the horizon.")
     choice = np.empty((horizon, size), np.int64)
     later = np.zeros((3, size + 1))
+    later[:2] = last
     for step in reversed(range(horizon)):
-        later = backups.step_back(step, later, choice[step])
+        later = backups.step_back(step, later, choice[step], backups.process.discount**step if fading else 1.0)
         progress.report("Solving", 1 - step / horizon)
     values, _, error = later
     return _bounded(backups, values - error, values + error, choice.ravel())

@@ -1,7 +1,6 @@
-"""Kernels for profiles: what a policy with a budget is worth from a state, as a function of that budget.
+"""Kernels for profiles: what a state is worth as a function of the budget, piecewise linear with jumps.
 
-The action changes at the policy's edges, so a profile is piecewise linear with jumps. Budgets here are
-discounted back to the start, so a step shifts them and does not stretch them.
+Budgets here are discounted back to the start, so a step shifts them and does not stretch them.
 """
 
 from typing import Any, NamedTuple
@@ -9,11 +8,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from riskmdp.model.process import Graph
+from riskmdp.planning.envelope import HEIGHT, ROW, SLOPE, X, height_at, lower_envelope
 from riskmdp.planning.merging import merge_runs
 from riskmdp.policies.stepping import find_piece
 from riskmdp.runtime.jit import inlined, kernel
 
-X, HEIGHT, SLOPE = range(3)
+DONE, NEEDS_ROOM, NEEDS_WORKSPACE = range(3)
+
+
+class Table(NamedTuple):
+    """Each state's pieces, a column each."""
+
+    first: np.ndarray
+    pieces: np.ndarray
+
+
+class Menu(NamedTuple):
+    """Either each row's least budget, to follow a policy; or the order in which to try rows, for the least loss."""
+
+    edge: np.ndarray
+    order: np.ndarray
+
+
+class Space(NamedTuple):
+    cursors: np.ndarray
+    scratch: np.ndarray
+    work: np.ndarray
 
 
 class Backup(NamedTuple):
@@ -28,69 +48,62 @@ class Backup(NamedTuple):
     side: float
     """1 to keep above the truth, -1 to keep below."""
     tail: float
-
-
-@inlined
-def _at(pieces: np.ndarray, i: int, x: float) -> float:
-    return pieces[HEIGHT, i] + pieces[SLOPE, i] * (x - pieces[X, i])
+    chance: bool
+    """Whether heights are probabilities."""
 
 
 @kernel
-def _exact(
-    graph: Graph,
-    edge: np.ndarray,
-    state: int,
-    low: float,
-    high: float,
-    backup: Backup,
-    formula: Any,
-    first: np.ndarray,
-    later: np.ndarray,
-    cursors: np.ndarray,
-    scratch: np.ndarray,
-    work: np.ndarray,
+def _row(
+    graph: Graph, row: int, x: float, end: float, backup: Backup, formula: Any, later: Table, space: Space, count: int
 ) -> int:
-    """One state's profile from `low` to `high`, in `work[2]`; its number of pieces, or -1 if it does not fit."""
+    """Add a row's profile from `x` to `end` to the `count` pieces in `work[2]`; their number, or -1 if too many."""
+    (first, pieces), (cursors, scratch, work) = later, space
     cursor, runs, out = cursors[0], cursors[1], work[2]
-    x, count, last_row = low, 0, graph.first_row[state + 1] - 1
-    for row in range(graph.first_row[state], last_row + 1):
-        row_end = high if row == last_row else min(high, backup.shift * edge[row + 1])
-        if row_end <= x:
-            continue
-        begin = graph.first_outcome[row]
-        size = graph.first_outcome[row + 1] - begin
-        events, height, slope = 0, 0.0, 0.0
-        for i in range(size):
-            successor, reward = graph.successor[begin + i], graph.reward[begin + i]
-            spent = backup.shift * reward
-            piece = cursor[i] = find_piece(first, later[X], successor, x - spent)
-            last = find_piece(first, later[X], successor, row_end - spent)
-            if count + events + last - piece + 2 > work.shape[2]:
-                return -1
-            scratch[0, i] = backup.pay * reward + backup.carry * _at(later, piece, x - spent)
-            scratch[1, i], runs[i] = graph.probability[begin + i], events
-            height += scratch[1, i] * scratch[0, i]
-            slope += scratch[1, i] * backup.carry * later[SLOPE, piece]
-            for following in range(piece + 1, last + 1):
-                work[0, 0, events], work[0, 1, events] = later[X, following] + spent, i
-                events += 1
-        merged = work[merge_runs(work, runs, size, events)]
-        for event in range(events + 1):
-            upto = min(merged[0, event], row_end) if event < events else row_end
-            if upto > x:
-                if not backup.linear:
-                    height = formula(scratch[0, :size], scratch[1, :size], backup.parameters, scratch[2, :size])
-                out[X, count], out[HEIGHT, count], out[SLOPE, count] = x, height, slope
-                x, height, count = upto, height + slope * (upto - x), count + 1
-            if event < events:
-                i = int(merged[1, event])
-                piece = cursor[i] = cursor[i] + 1
-                weight = scratch[1, i] * backup.carry
-                height += weight * (later[HEIGHT, piece] - _at(later, piece - 1, later[X, piece]))
-                slope += weight * (later[SLOPE, piece] - later[SLOPE, piece - 1])
-                scratch[0, i] = backup.pay * graph.reward[begin + i] + backup.carry * later[HEIGHT, piece]
-    out[X, count] = high
+    begin = graph.first_outcome[row]
+    size = graph.first_outcome[row + 1] - begin
+    events, height, slope = 0, 0.0, 0.0
+    for i in range(size):
+        successor, reward = graph.successor[begin + i], graph.reward[begin + i]
+        spent = backup.shift * reward
+        piece = cursor[i] = find_piece(first, pieces[X], successor, x - spent)
+        last = find_piece(first, pieces[X], successor, end - spent)
+        if count + events + last - piece + 4 > work.shape[2]:
+            return -1
+        scratch[0, i] = backup.pay * reward + backup.carry * height_at(pieces, piece, x - spent)
+        scratch[1, i], runs[i] = graph.probability[begin + i], events
+        height += scratch[1, i] * scratch[0, i]
+        slope += scratch[1, i] * backup.carry * pieces[SLOPE, piece]
+        for following in range(piece + 1, last + 1):
+            work[0, 0, events], work[0, 1, events] = pieces[X, following] + spent, i
+            events += 1
+    merged = work[merge_runs(work, runs, size, events)]
+    for event in range(events + 1):
+        upto = min(merged[0, event], end) if event < events else end
+        if upto > x:
+            if not backup.linear:
+                height = formula(scratch[0, :size], scratch[1, :size], backup.parameters, scratch[2, :size])
+            out[X, count], out[HEIGHT, count], out[SLOPE, count] = x, height, slope
+            if backup.chance and height > 1 - 1e-13:  # certain, so that hopeless rows tie
+                out[HEIGHT, count], out[SLOPE, count] = 1.0, 0.0
+            x, height, count = upto, height + slope * (upto - x), count + 1
+        if event < events:
+            i = int(merged[1, event])
+            piece = cursor[i] = cursor[i] + 1
+            weight = scratch[1, i] * backup.carry
+            height += weight * (pieces[HEIGHT, piece] - height_at(pieces, piece - 1, pieces[X, piece]))
+            slope += weight * (pieces[SLOPE, piece] - pieces[SLOPE, piece - 1])
+            scratch[0, i] = backup.pay * graph.reward[begin + i] + backup.carry * pieces[HEIGHT, piece]
+    out[X, count], out[HEIGHT, count], out[SLOPE, count] = end, 0.0, 0.0
     return count
+
+
+@inlined
+def _room(backup: Backup, width: float, height: float, slope: float) -> float:
+    """How far a profile may stray. A chance of 0 or 1 stays as it is, since a quantile can hang on that."""
+    if not backup.chance:
+        return backup.side * width * (backup.tail + min(abs(slope), 1.0))
+    room = width * np.sqrt(abs(height * (backup.tail + height) * (1 - height)))
+    return min(room, abs(1 - height)) + 1e-15 * height if backup.side > 0 else -min(room + 1e-15 * height, abs(height))
 
 
 @kernel
@@ -99,14 +112,15 @@ def _thin(exact: np.ndarray, count: int, backup: Backup, width: float, out: np.n
     begin = 0
     while begin < count:
         x, slope = exact[X, begin], exact[SLOPE, begin]
-        height = exact[HEIGHT, begin] + backup.side * width * (backup.tail + min(abs(slope), 1.0)) / 2
+        height = exact[HEIGHT, begin] + _room(backup, width, exact[HEIGHT, begin], slope) / 2
         least, most = (-np.inf, np.inf) if backup.linear else (0.0, 0.0)
         end = begin
         while end < count:
             low, high = least, most
-            room = backup.side * width * (backup.tail + min(abs(exact[SLOPE, end]), 1.0))
             for point in range(max(end, begin + 1), end + 2):
-                rise, inverse = _at(exact, end, exact[X, point]) - height, 1 / (exact[X, point] - x)
+                true = height_at(exact, end, exact[X, point])
+                room = _room(backup, width, true, exact[SLOPE, end])
+                rise, inverse = true - height, 1 / (exact[X, point] - x)
                 low, high = max(low, (rise + min(room, 0.0)) * inverse), min(high, (rise + max(room, 0.0)) * inverse)
             if low > high and end > begin:
                 break
@@ -118,7 +132,7 @@ def _thin(exact: np.ndarray, count: int, backup: Backup, width: float, out: np.n
             spare = np.inf
             for piece in range(begin, end):
                 for point in range(piece, piece + 2):
-                    apart = height + slope * (exact[X, point] - x) - _at(exact, piece, exact[X, point])
+                    apart = height + slope * (exact[X, point] - x) - height_at(exact, piece, exact[X, point])
                     spare = min(spare, backup.side * apart)
             height -= backup.side * spare
         out[X, filled], out[HEIGHT, filled], out[SLOPE, filled] = x, height, slope
@@ -129,42 +143,64 @@ def _thin(exact: np.ndarray, count: int, backup: Backup, width: float, out: np.n
 @kernel
 def step_back(
     graph: Graph,
-    edge: np.ndarray,
+    menu: Menu,
     span: np.ndarray,
     backup: Backup,
     formula: Any,
     width: np.ndarray,
-    first: np.ndarray,
-    later: np.ndarray,
-    new_first: np.ndarray,
-    now: np.ndarray,
-    cursors: np.ndarray,
-    scratch: np.ndarray,
-    work: np.ndarray,
-) -> bool:
-    """Each state's profile over its span of budgets, a step earlier; False if the arrays are too short."""
-    filled = 0
-    for state in range(len(width)):
-        if span[0, state] < span[1, state]:
-            count = _exact(
-                graph,
-                edge,
-                state,
-                span[0, state],
-                span[1, state],
-                backup,
-                formula,
-                first,
-                later,
-                cursors,
-                scratch,
-                work,
-            )
-            if count < 0 or filled + count + 2 > now.shape[1]:
-                return False
-            filled = _thin(work[2], count, backup, width[state], now, filled)
-        new_first[state + 1] = filled
-    return True
+    later: Table,
+    now: Table,
+    chosen: Table,
+    space: Space,
+    from_state: int,
+    spare_room: int,
+) -> tuple[int, int, int]:
+    """Each state's profile over its span, a step earlier. Returns the state reached, the work, and why it stopped."""
+    spent, states, work = 0, len(graph.first_row) - 1, space.work
+    for state in range(from_state, states):
+        x, high, first_row, last_row = (
+            span[0, state],
+            span[1, state],
+            graph.first_row[state],
+            graph.first_row[state + 1],
+        )
+        exact, spare, count, filled, picked = work[2], work[3], 0, now.first[state], chosen.first[state]
+        if x < high and first_row == last_row:  # as good as ended
+            ended = later.first[states]
+            count = later.first[states + 1] - ended
+            if filled + count + spare_room > now.pieces.shape[1]:
+                return state, spent, NEEDS_ROOM
+            for i in range(count):
+                for part in range(3):
+                    now.pieces[part, filled + i] = later.pieces[part, ended + i]
+            filled, count = filled + count, 0
+        for row in range(first_row, last_row if x < high else first_row):
+            if len(menu.edge):
+                end = high if row + 1 == last_row else min(high, backup.shift * menu.edge[row + 1])
+                if end > x:
+                    count, x = _row(graph, row, x, end, backup, formula, later, space, count), end
+            else:
+                tried = menu.order[row - graph.first_row[0]]
+                length = _row(graph, tried, x, high, backup, formula, later, space, 0)
+                exact = work[4] if row == first_row else exact
+                count = -1 if length < 0 else lower_envelope(exact, count, work[2], length + 1, tried, 0.0, spare)
+                exact, spare, spent = spare, exact, spent + length
+            if count < 0:
+                return state, spent, NEEDS_WORKSPACE
+        if count and not len(menu.edge):
+            count -= exact[X, count - 1] >= high  # each row's profile has a last piece that only marks its end
+            exact[X, count] = high
+        if max(filled, picked) + count + spare_room > now.pieces.shape[1]:
+            return state, spent, NEEDS_ROOM
+        for i in range(0 if len(menu.edge) else count):
+            if i == 0 or exact[ROW, i] != exact[ROW, i - 1]:
+                chosen.pieces[0, picked], chosen.pieces[1, picked] = exact[X, i], exact[ROW, i]
+                picked += 1
+        now.first[state + 1], chosen.first[state + 1] = (
+            _thin(exact, count, backup, width[state], now.pieces, filled),
+            picked,
+        )
+    return states, spent, DONE
 
 
 @kernel
@@ -172,9 +208,15 @@ def widen(graph: Graph, edge: np.ndarray, shift: float, span: np.ndarray, used: 
     """From each state's span of budgets, mark the rows that can be taken, and widen the spans a step on."""
     for state in range(span.shape[1] - 1):
         last_row = graph.first_row[state + 1] - 1
+        if last_row < graph.first_row[state]:
+            onward[0, -1], onward[1, -1] = min(onward[0, -1], span[0, state]), max(onward[1, -1], span[1, state])
         for row in range(graph.first_row[state], last_row + 1):
-            low = span[0, state] if row == graph.first_row[state] else max(span[0, state], shift * edge[row])
-            high = span[1, state] if row == last_row else min(span[1, state], shift * edge[row + 1])
+            low = (
+                span[0, state]
+                if row == graph.first_row[state] or not len(edge)
+                else max(span[0, state], shift * edge[row])
+            )
+            high = span[1, state] if row == last_row or not len(edge) else min(span[1, state], shift * edge[row + 1])
             if low < high:
                 used[row - graph.first_row[0]] = True
                 for outcome in range(graph.first_outcome[row], graph.first_outcome[row + 1]):

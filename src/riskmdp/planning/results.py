@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ import pandas as pd
 from riskmdp.measures.nested import Objective
 from riskmdp.model.labels import listing
 from riskmdp.policies.policy import Policy
+from riskmdp.runtime.shown import Shown
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class Result(Shown):
     """The answer of `solve` or `evaluate`."""
 
     objective: Objective
@@ -23,10 +25,16 @@ class Result:
     """The true optimum, or the evaluated policy's true value, lies between these."""
     policy: Policy
     values: pd.Series | None
-    """The guaranteed value of beginning in each state, for mean and nested objectives and no budget."""
+    """The guaranteed value of beginning in each state, for mean, nested and entropic objectives and no memory."""
     start: dict[Hashable, float]
     start_assumed: bool
     """Whether the start is the model's first state because none was given."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it, with its policy, to a file that `riskmdp.load` reads."""
+        from riskmdp.io.saving import save
+
+        save(self, path)
 
     def __repr__(self) -> str:
         start = listing(self.start, 3) + (" (the first state, as none was given)" if self.start_assumed else "")
@@ -35,7 +43,7 @@ class Result:
 
 
 @dataclass(frozen=True, eq=False)
-class Distribution:
+class Distribution(Shown):
     """The distribution of a policy's return (or total cost)."""
 
     outcomes: np.ndarray
@@ -65,14 +73,16 @@ class Distribution:
 
 
 @dataclass(frozen=True, eq=False)
-class Simulation:
+class Simulation(Shown):
     """Simulated episodes."""
 
     returns: np.ndarray
     """Each episode's discounted return, or total cost."""
     lengths: np.ndarray
     cut_off: int | None
-    """With no horizon, the step at which episodes stop, as the rest is below a billionth of a typical reward."""
+    """With no horizon, the step at which episodes stop: the rest is below a billionth of a typical reward or,
+    with no discount, they have long since stopped paying.
+    """
 
     def __repr__(self) -> str:
         return f"Simulation({len(self.returns):,} episodes, mean return {self.returns.mean():.6g})"

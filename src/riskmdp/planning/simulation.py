@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numba import uint64
 
-from riskmdp.errors import count
+from riskmdp.errors import NotFinite, count
 from riskmdp.model.mdp import MDP, checked_model
-from riskmdp.model.process import Graph
+from riskmdp.model.process import Graph, Process
 from riskmdp.planning import product
 from riskmdp.planning.results import Simulation
 from riskmdp.policies import stepping
@@ -19,6 +19,7 @@ from riskmdp.runtime import memory, progress, threads
 from riskmdp.runtime.jit import inlined, kernel
 
 _STEPS_PER_CALL = 20_000_000
+_UNDISCOUNTED_STEPS = 200_000
 
 
 @inlined
@@ -41,15 +42,18 @@ def _play(
     own_state: np.ndarray,
     model_action: np.ndarray,
     steps: int,
+    quiet_by: int,
     streams: np.ndarray,
     states: np.ndarray,
     returns: np.ndarray,
     lengths: np.ndarray,
 ) -> int:
-    """Play an episode from each state. Returns the episode in which the policy had no action, or -1."""
+    """Play an episode from each state. Returns one in which the policy had no action, or that still paid
+    after step `quiet_by` and did not end; otherwise -1.
+    """
     for episode in range(len(states)):
         stream, state = streams[episode], states[episode]
-        total, weight, held, step = 0.0, 1.0, budget.start, 0
+        total, weight, held, step, last_paid = 0.0, 1.0, budget.start, 0, 0
         while step < steps and state < len(own_state):
             node = state + step * strides[0]
             row, end = graph.first_row[node], graph.first_row[node + 1]
@@ -70,10 +74,14 @@ def _play(
             stream, coin = _uniform(stream)
             outcome = stepping.draw(graph.first_outcome, graph.probability, row, coin)
             total += weight * graph.reward[outcome]
+            last_paid = step if graph.reward[outcome] else last_paid
             if len(decisions.edge):
                 held = stepping.spend(budget, held, graph.reward[outcome])
             state, weight, step = graph.successor[outcome], weight * discount, step + 1
         returns[episode], lengths[episode] = total, step
+        if step == steps and last_paid > quiet_by and state < len(own_state):
+            states[episode] = state
+            return episode
     return -1
 
 
@@ -82,10 +90,25 @@ def simulate(mdp: MDP, policy: Any, episodes: int = 1000, seed: Any = None) -> S
     binding = Binding(checked_model(mdp), as_policy(mdp, policy))
     episodes, process = count("episodes", episodes), mdp.process
     memory.require(64 * episodes, f"Simulating {episodes:,} episodes", "Ask for fewer.")
-    steps = process.horizon or process.steps_until(1e-9 * process.typical_reward)
+    steps = _longest_episode(process)
     play = _side_by_side if isinstance(binding.policy.memory, Modes) else _one_by_one
     returns, lengths = play(binding, episodes, steps, generator(seed))
     return Simulation(mdp.sign * returns + 0.0, lengths, None if process.horizon else steps)
+
+
+def _longest_episode(process: Process) -> int:
+    if process.undiscounted:
+        return _UNDISCOUNTED_STEPS + 100 * process.size
+    return process.horizon or process.steps_until(1e-9 * process.typical_reward)
+
+
+def _endless(mdp: MDP, state: int, steps: int) -> NotFinite:
+    label = mdp.state_labels.values[state]
+    return NotFinite(
+        f"An episode is still going, and still being paid or charged, after {steps:,} steps, in state {label!r}. "
+        f"Give a discount below 1 or a horizon, or a policy that ends.",
+        label,
+    )
 
 
 def _side_by_side(binding: Binding, episodes: int, steps: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
@@ -104,6 +127,8 @@ def _side_by_side(binding: Binding, episodes: int, steps: int, random: np.random
         pairs, live = found.pair[taken[going]], live[going]
         if not len(live):
             break
+        if process.undiscounted and step > steps // 2 and found.reward[taken[going]].any():
+            raise _endless(binding.mdp, pairs[0] % process.size, step)
         progress.report("Simulating", step / steps)
     return returns, lengths
 
@@ -116,13 +141,15 @@ def _one_by_one(binding: Binding, episodes: int, steps: int, random: np.random.G
     strides = (process.size * (process.layers > 1), len(policy.states), (policy.horizon or 1) - 1)
     fixed: tuple = (process.graph, mdp.row_action, process.discount, strides, policy.decisions)
     fixed += (policy.budget or stepping.Budget(), binding.own_state, binding.model_action, steps)
+    fixed += (steps // 2 if process.undiscounted else steps,)
 
     def play(batch: slice) -> None:
         arrays = [array[batch] for array in (streams, states, returns, lengths)]
 
         def play_part(part: slice) -> None:
             if (stuck := _play(*fixed, *(array[part] for array in arrays))) >= 0:
-                raise binding.refusal(arrays[1][part][stuck], int(arrays[3][part][stuck]))
+                state, step = arrays[1][part][stuck], int(arrays[3][part][stuck])
+                raise _endless(mdp, state, steps) if step == steps else binding.refusal(state, step)
 
         threads.split(play_part, len(arrays[0]), 10 * len(arrays[0]) * steps)
 

@@ -237,3 +237,48 @@ def step_back(
             else:
                 best_error = max(best_error, gain + error)
         now[0, node], now[1, node], now[2, node], choice[node] = best, best_mean, best_error, chosen
+
+
+@kernel
+def distort(
+    graph: Graph,
+    rows: np.ndarray,
+    rule: Rule,
+    formula: Any,
+    values: np.ndarray,
+    scores: np.ndarray,
+    weights: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """The rows' Q-values, and the distorted probabilities of all their outcomes in turn."""
+    filled = 0
+    for position, row in enumerate(rows):
+        scores[position] = row_risk(graph, row, rule, formula, values, scratch)
+        for i in range(graph.first_outcome[row + 1] - graph.first_outcome[row]):
+            weights[filled] = scratch[2, i]
+            filled += 1
+
+
+@kernel
+def peel(
+    graph: Graph,
+    nodes: np.ndarray,
+    rule: Rule,
+    formula: Any,
+    sign: int,
+    target: np.ndarray,
+    outside: np.ndarray,
+    values: np.ndarray,
+    scratch: np.ndarray,
+) -> int:
+    """Give nodes whose backup falls short of `target` their `outside` value. The others move up; returns how many."""
+    kept = 0
+    for node in nodes:
+        best = -np.inf
+        for row in range(graph.first_row[node], graph.first_row[node + 1]):
+            best = max(best, row_risk(graph, row, rule, formula, values, scratch))
+        if sign * (best - target[node]) >= 0:
+            nodes[kept], kept = node, kept + 1
+        else:
+            values[node] = outside[node]
+    return kept

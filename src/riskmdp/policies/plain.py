@@ -34,7 +34,7 @@ def as_policy(mdp: MDP, policy: Any) -> Policy:
 def from_rows(mdp: MDP, rows: np.ndarray, horizon: int | None, **parts: np.ndarray) -> Policy:
     """The policy that takes the given rows of the model; -1 stands for none."""
     decisions = Decisions.of(np.append(mdp.row_action, -1)[rows], **parts)
-    return Policy(mdp.state_labels, mdp.action_labels, decisions, horizon, sign=mdp.sign)
+    return Policy(mdp.state_labels, mdp.action_labels, decisions, horizon, sign=mdp.sign, made_for=mdp.fingerprint)
 
 
 def _uniform(mdp: MDP) -> Policy:
@@ -57,7 +57,7 @@ def _from_rules(mdp: MDP, rules: list[Any], horizon: int | None) -> Policy:
     action, weight = map(np.array, zip(*(choice for choices in by_node for choice in choices), strict=True))
     mixing = {"first_choice": ragged.offsets(np.array([len(choices) for choices in by_node])), "weight": weight}
     decisions = Decisions.of(action, **(mixing if len(action) > len(by_node) else {}))
-    return Policy(mdp.state_labels, mdp.action_labels, decisions, horizon, sign=mdp.sign)
+    return Policy(mdp.state_labels, mdp.action_labels, decisions, horizon, sign=mdp.sign, made_for=mdp.fingerprint)
 
 
 def _choices(mdp: MDP, state: Any, choice: Any) -> list[tuple[int, float]]:

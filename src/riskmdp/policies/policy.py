@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,16 @@ import pandas as pd
 
 from riskmdp.errors import InputError
 from riskmdp.model import ragged
+from riskmdp.model.fingerprint import Fingerprint
 from riskmdp.model.labels import Labels
 from riskmdp.policies.agent import Agent
 from riskmdp.policies.modes import Modes
 from riskmdp.policies.stepping import Budget, Decisions
+from riskmdp.runtime.shown import Shown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Policy:
+class Policy(Shown):
     """What to do in each state, perhaps by step, by a number held in memory, or at random.
 
     It is plain data, and acts through `agent` without its model.
@@ -32,6 +35,7 @@ class Policy:
     """-1 if its model is in costs."""
     settles: bool = False
     """Whether the rules of its last step go on for ever."""
+    made_for: Fingerprint | None = None
 
     @property
     def budget(self) -> Budget | None:
@@ -40,6 +44,18 @@ class Policy:
     def agent(self, seed: Any = None) -> Agent:
         """Something that plays an episode: `start(state)`, then `step(reward, next_state)`."""
         return Agent(self, seed)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it to a file that `riskmdp.load` reads."""
+        from riskmdp.io.saving import save
+
+        save(self, path)
+
+    def export(self, path: str | PathLike[str]) -> None:
+        """Write its rules as CSV, for a person to read."""
+        from riskmdp.io.rules import export
+
+        export(self, path)
 
     def node(self, state: Any, step: Any) -> Any:
         return state if self.horizon is None else np.minimum(step, self.horizon - 1) * len(self.states) + state

@@ -11,11 +11,16 @@ from riskmdp.cli.output import Report, records
 def arguments(parser: ArgumentParser) -> None:
     options.add_model(parser)
     options.add_objective(parser)
+    parser.add_argument("--save", metavar="FILE", help="save the result and its policy, for riskmdp.load or --policy")
 
 
 def run(given: Namespace) -> Report:
     objective, mdp = options.objective(given.risk, given.nested), options.model(given)
+    if given.save:
+        options.refuse_overwriting(given.save, given.model)
     best = rm.solve(mdp, objective, tolerance=given.tolerance)
+    if given.save:
+        rm.save(best, given.save)
 
     def data() -> dict[str, Any]:
         budget = {"budget": mdp.sign * best.policy.budget.start} if best.policy.budget else {}

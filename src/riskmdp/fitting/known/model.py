@@ -205,12 +205,16 @@ class Planner(Model):
         """A row for each task, state and action; each row's place among those; and the state that each is in."""
         tasks = self.tasks
         place = (tasks.node_task * len(tasks.states) + tasks.node_state)[tasks.row_node]
-        _, rows, kind = np.unique(place * len(tasks.actions) + tasks.board.action, return_index=True, return_inverse=True)
+        _, rows, kind = np.unique(
+            place * len(tasks.actions) + tasks.board.action, return_index=True, return_inverse=True
+        )
         return rows, kind, place[rows]
 
     def behaviours(self) -> pd.DataFrame:
         tasks, rows = self.tasks, self._behaviour[0]
-        return pd.DataFrame(tasks.labelled(tasks.row_node[rows]) | {"action": take(tasks.actions, tasks.board.action[rows])})
+        return pd.DataFrame(
+            tasks.labelled(tasks.row_node[rows]) | {"action": take(tasks.actions, tasks.board.action[rows])}
+        )
 
     def tally(self, data: Data) -> np.ndarray:
         _, kind, place = self._behaviour

@@ -17,7 +17,9 @@ LAYOUT = Layout(
     ("reward", "cost", "condition"),
     (("participant",), ("condition",), ("episode",), ("state", "next_state"), ("action",)),
 )
-_ENDINGS = Labels([spelt for word in ("end", "terminal", "done") for spelt in (word, word.title(), word.upper())], "end")
+_ENDINGS = Labels(
+    [spelt for word in ("end", "terminal", "done") for spelt in (word, word.title(), word.upper())], "end"
+)
 # Recorded rewards may have been rounded.
 _REWARD_SLACK = 0.01
 
@@ -165,7 +167,9 @@ class Matched:
                 f"but the next step, in {self.records.locate(following)}, begins in "
                 f"{self.records.cell('state', following)!r}. Correct one, or give a new episode its own number."
             )
-        for position in np.flatnonzero(self.made & (outcome < 0) & (self.following >= 0) & self.made[self.following])[:1]:
+        for position in np.flatnonzero(self.made & (outcome < 0) & (self.following >= 0) & self.made[self.following])[
+            :1
+        ]:
             raise InputError(
                 f"The trial in {self._choice(position)} fits several outcomes, and the hidden level depends on "
                 f"which came. Give its next_state and reward."

@@ -38,7 +38,9 @@ def nested_scores(mdp: MDP, tail: float) -> np.ndarray:
     values, end, batch = np.zeros(process.size + 1), len(scores), 1 + int(_WORK_PER_CALL / backups.work)
     for done in range(process.horizon, 0, -batch):
         layers = np.arange(done - 1, max(done - batch, 0) - 1, -1) % process.layers
-        end = _back_through(process.graph, layers, backups.rule, backups.formula, values, scores[:end], backups.scratch())
+        end = _back_through(
+            process.graph, layers, backups.rule, backups.formula, values, scores[:end], backups.scratch()
+        )
     return scores
 
 

@@ -37,7 +37,9 @@ def mixture_cvar(
     """
     own, other = mean + z * spread, other_mean + z * other_spread
     low, high = min(own, other), max(own, other)
-    edge = (weight * own * other_spread + (1 - weight) * other * spread) / (weight * other_spread + (1 - weight) * spread)
+    edge = (weight * own * other_spread + (1 - weight) * other * spread) / (
+        weight * other_spread + (1 - weight) * spread
+    )
     for _ in range(100):
         a, b = (edge - mean) / spread, (edge - other_mean) / other_spread
         mass_a, mass_b = weight * below(a), (1 - weight) * below(b)

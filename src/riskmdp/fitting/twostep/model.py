@@ -11,7 +11,7 @@ from riskmdp.fitting.models import Model, Session, Subject
 from riskmdp.fitting.parameters import Parameter, Space
 from riskmdp.fitting.records import BLANK, UNKNOWN, Layout, Records
 from riskmdp.fitting.twostep import learner
-from riskmdp.fitting.twostep.learner import DIFFUSION, LONG_RUN_VARIANCE, RATE, SECOND, STICKY, TAIL, Mind, Trials
+from riskmdp.fitting.twostep.learner import DIFFUSION, LONG_RUN_VARIANCE, RATE, SECOND, Mind, Trials
 from riskmdp.model.labels import Labels
 
 MODELS = ("cvar", "mean")
@@ -28,9 +28,16 @@ _PARAMETERS = (
 # The mean model is the CVaR model at tail 1, where variances play no part.
 _AT_THE_MEAN = {"tail": (1.0, 1.0), "diffusion": (0.001, 0.001)}
 _WALL = np.array([0, 1, 1 / LONG_RUN_VARIANCE, 0, 0, 0, 0])
-_COLUMNS = (
-    "probability1 probability2 model_based_lead model_free_lead expected_reward variance value prediction_error"
-).split()
+_COLUMNS = [
+    "probability1",
+    "probability2",
+    "model_based_lead",
+    "model_free_lead",
+    "expected_reward",
+    "variance",
+    "value",
+    "prediction_error",
+]
 _PAYOFFS, _DRIFT = (0.25, 0.75), 0.025
 _TRIALS_PER_CALL = 5_000
 

@@ -1,0 +1,31 @@
+"""The linear equations of a chain."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+# Factors of a large chain that mixes fast fill up, and it is just there that iteration is quick.
+_FACTORISE_UP_TO = 2000
+_ITERATIONS = 100
+
+
+class Equations:
+    """`x = paid + weights @ x`."""
+
+    def __init__(self, weights: Any) -> None:
+        self.weights = weights
+
+    def solve(self, paid: np.ndarray) -> np.ndarray | None:
+        """None if there is no one solution."""
+        matrix, scale = sparse.eye_array(len(paid)) - self.weights, np.abs(paid).max() or 1.0
+        if len(paid) > _FACTORISE_UP_TO:
+            with np.errstate(all="ignore"):
+                solution, failed = linalg.bicgstab(matrix, paid / scale, rtol=1e-8, maxiter=_ITERATIONS)
+            if not failed:
+                return scale * solution
+        try:
+            return linalg.splu(matrix.tocsc(), diag_pivot_thresh=0.0, permc_spec="MMD_AT_PLUS_A").solve(paid)
+        except RuntimeError:
+            return None

@@ -4,6 +4,7 @@
 python3 run.py solve cliff --risk cvar:0.1    any riskmdp command
 python3 run.py test                           the tests; further arguments go to pytest
 python3 run.py lint                           ruff, mypy and the order of imports
+python3 run.py docs                           build the manual into site/
 python3 run.py benchmark                      the benchmark; further arguments go to it
 """
 
@@ -37,13 +38,14 @@ def main(arguments):
         return "riskmdp needs Python 3.11 or later."
     task, rest = "".join(arguments[:1]), arguments[1:]
     chores = {
-        "test": ("test", [["pytest", *rest]]),
+        "test": ("test", [["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *rest]]),
         "lint": ("test", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
+        "docs": ("docs", [["mkdocs", "build", "--strict", *rest]]),
         "benchmark": ("benchmark", [["python", ROOT / "benchmarks" / "run.py", *rest]]),
     }
     extra, commands = chores.get(task, ("all", [["riskmdp", *arguments]]))
     install(extra)
-    folder = ROOT if task in ("test", "lint") else None
+    folder = ROOT if task in ("test", "lint", "docs") else None
     return max(abs(subprocess.run([TOOLS / tool, *more], cwd=folder).returncode) for tool, *more in commands)
 
 

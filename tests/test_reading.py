@@ -85,6 +85,7 @@ REFUSED = {
     "empty": ("", "is empty"),
     "header only": (SIMPLE, "no rows"),
     "no header": ("a,x,a,1,0\nb,x,a,1,0\n", "no column for 'state'"),
+    "spaces for separators": (CLEAN.replace(",", " "), "Separate them with commas"),
     "missing column": (CLEAN.replace("probability", "odds"), "no column for 'probability'.*'odds'.*columns="),
     "column twice": (CLEAN.replace("terminal", "Reward"), "both stand for 'reward'"),
     "too much": (SIMPLE + "a,x,a,0.6,0\na,x,a,0.6,1\n", "state 'a', action 'x' add up to 1.2"),

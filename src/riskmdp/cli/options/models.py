@@ -13,7 +13,10 @@ from riskmdp.errors import InputError
 
 def add_model(parser: ArgumentParser, as_task: bool = False) -> None:
     group = parser.add_argument_group("model")
-    kinds = "a CSV, TSV, Excel or Parquet file; a built-in world such as cliff; or a Gymnasium id such as Taxi-v4"
+    kinds = (
+        "a CSV, TSV, Excel, Parquet or .map file; a Gymnasium id such as Taxi-v4; or a built-in world: line, cliff, "
+        "pit, navigation, slides"
+    )
     if as_task:
         group.add_argument("--task", dest="model", metavar="TASK", required=True, help=f"{kinds}; or two-step")
     else:

@@ -24,7 +24,7 @@ VERSION_1 = Path(__file__).parent / "data" / "version-1.riskmdp"
 
 
 def detour():
-    """A toll of 0 or 10, then a sure cost of 4 or a gamble. CVaR(0.25) gambles only after the low toll."""
+    """A toll of 0 or 10, then a sure cost of 4 or a gamble. CVaR(0.25) gambles only after the high toll."""
     rows = [
         ("gate", "pay", (0, 1), 0.5, 0),
         ("gate", "pay", (0, 1), 0.5, 10),
@@ -57,8 +57,8 @@ def again(path):
 
 def test_a_file_of_version_1_still_loads():
     result = rm.load(VERSION_1, model=detour())
-    assert (result.objective, result.value) == (rm.CVaR(0.25), pytest.approx(14))
-    assert second_actions(result.policy) == ["bet", "=safe"]
+    assert (result.objective, result.value) == (rm.CVaR(0.25), pytest.approx((0.05 * 22 + 0.2 * 10) / 0.25))
+    assert second_actions(result.policy) == ["=safe", "bet"]
 
 
 def slides_under_a_limit():
@@ -183,7 +183,7 @@ def test_a_new_process_acts_without_compiling(path, tmp_path):
         from numba.core import event
         with event.install_recorder("numba:compile") as compiled:
             budgeted, limited = (rm.load(file).policy.agent(0) for file in {[str(VERSION_1), str(path)]})
-            print(budgeted.start("gate"), budgeted.step(10, (0, 1)), limited.start({state}))
+            print(budgeted.start("gate"), budgeted.step(0, (0, 1)), limited.start({state}))
             limited.step(0, {state}, utility=0)
         print(len(compiled.buffer))
     """
@@ -284,5 +284,5 @@ def test_the_command_line_saves_exports_and_evaluates(tmp_path, path, capsys):
     assert main(["export", str(path), "--out", str(path)]) == 2
     run("export", VERSION_1, "--out", tmp_path / "rules.csv")
     table = pd.read_csv(tmp_path / "rules.csv").query("step == 1 and state == '0,1'")
-    left = table.opening_budget - 10
+    left = table.opening_budget  # after a toll of 0
     assert table.action[(table.budget_from < left) & (left <= table.budget_to)].tolist() == ["'=safe"]

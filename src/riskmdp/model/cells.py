@@ -14,6 +14,7 @@ _FLAGS = {
     **dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n", ""), False),
 }
 _MAYBE_THOUSANDS = r"[+-]?[1-9]\d{0,2}[,.]\d{3}"
+_USUALLY_ENOUGH = 1000
 
 
 def _texts(column: pd.Series) -> pd.Series:
@@ -26,9 +27,11 @@ def _is_numeric(column: pd.Series) -> bool:
 
 def uses_decimal_commas(columns: list[pd.Series]) -> bool:
     """Whether some cell, such as 0,25, can only be read with a decimal comma."""
+    worded = [column for column in columns if not _is_numeric(column)]
     return any(
         (text.str.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?\s*%?") & ~text.str.fullmatch(_MAYBE_THOUSANDS)).any()
-        for text in (_texts(column.drop_duplicates()) for column in columns if not _is_numeric(column))
+        for rows in (slice(_USUALLY_ENOUGH), slice(_USUALLY_ENOUGH, None))
+        for text in (_texts(column.iloc[rows].drop_duplicates()) for column in worded)
     )
 
 
@@ -52,7 +55,7 @@ def numbers(column: pd.Series, name: str, locate: Locate, decimal_comma: bool) -
     texts = _texts(pd.Series(distinct))
     unclear = texts.str.fullmatch(_MAYBE_THOUSANDS) & texts.str.contains("." if decimal_comma else ",", regex=False)
     values = np.empty(len(texts))
-    for code, (text, ambiguous) in enumerate(zip(texts, unclear, strict=True)):
+    for code, (text, ambiguous) in enumerate(zip(texts.tolist(), unclear.tolist(), strict=True)):
         try:
             values[code] = _number(text, decimal_comma)
         except (ValueError, ZeroDivisionError):

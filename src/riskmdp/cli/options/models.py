@@ -46,14 +46,8 @@ def model(options: Namespace, **fallback: Any) -> "rm.MDP":
     settings = {name: value for name, value in given.items() if value is not None}
     settings |= {"horizon": None} if options.no_horizon else {}
     name, is_file = options.model, os.path.isfile(os.path.expanduser(options.model))
-    is_environment = not is_file and re.fullmatch(r".+-v\d+", name) is not None
-    if options.env and not is_environment:
-        raise InputError(f"--env is for a Gymnasium id, such as FrozenLake-v1, and {name!r} is none. Leave it out.")
-    if is_environment:
-        from riskmdp.envs.reading import made
-
-        keywords = {key: _literal(text) for key, text in pairs(options.env, "--env", "is_slippery=false").items()}
-        return rm.MDP.from_gymnasium(made(name, keywords), **settings)
+    if (env := environment(options)) is not None:
+        return rm.MDP.from_gymnasium(env, **settings)
     if not is_file and name in rm.worlds.BUILT_IN:
         return rm.worlds.BUILT_IN[name](**settings)
     if not os.path.exists(os.path.expanduser(name)):
@@ -62,6 +56,18 @@ def model(options: Namespace, **fallback: Any) -> "rm.MDP":
             f"{', '.join(rm.worlds.BUILT_IN)}."
         )
     return rm.read(name, columns=pairs(options.column, "--column", "state=from"), sheet=options.sheet, **settings)
+
+
+def environment(options: Namespace) -> Any:
+    """The Gymnasium environment that the model's name is the id of, or None if it is no id."""
+    name = options.model
+    if os.path.isfile(os.path.expanduser(name)) or not re.fullmatch(r".+-v\d+", name):
+        if options.env:
+            raise InputError(f"--env is for a Gymnasium id, such as FrozenLake-v1, and {name!r} is none. Leave it out.")
+        return None
+    from riskmdp.envs.reading import made
+
+    return made(name, {key: _literal(text) for key, text in pairs(options.env, "--env", "is_slippery=false").items()})
 
 
 def pairs(typed: list[str], option: str, example: str) -> dict[str, str]:

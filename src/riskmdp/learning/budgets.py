@@ -1,0 +1,166 @@
+"""Policies on the slides' augmented state: a table of actions by step, state and budget.
+
+`PrimalDual` makes one for every episode, so they are played and followed in kernels, with no `Policy` built.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from riskmdp.learning.protocol import Task
+from riskmdp.model.process import Graph
+from riskmdp.policies.policy import Policy
+from riskmdp.policies.stepping import draw
+from riskmdp.policies.totals import Pieces, Totals, Track, decisions
+from riskmdp.runtime.jit import allocating, inlined
+
+
+class Grid(NamedTuple):
+    """Budget i is `(i - size // 2) * spacing`. It pays for `sign` times the task's signal in `column`."""
+
+    spacing: float = 1.0
+    size: int = 1
+    column: int = 0
+    sign: float = 1.0
+
+
+class BudgetTable(NamedTuple):
+    action: np.ndarray
+    """By (step, state, budget)."""
+    start: int = 0
+    grid: Grid = Grid()
+
+
+class Dynamics(NamedTuple):
+    """A model, as the kernels take it."""
+
+    graph: Graph
+    row: np.ndarray
+    """By (layer, state, action); -1 where there is none."""
+    next_state: np.ndarray
+    values: np.ndarray
+    """By (outcome, signal of the task)."""
+    start: np.ndarray
+    start_probability: np.ndarray
+    discount: float
+
+
+@inlined
+def spacings(gain: float, spacing: float) -> int:
+    """A gain in whole spacings, rounded up as a `Track` does."""
+    exact = min(max(gain / spacing, -1e15), 1e15)
+    return math.ceil(exact - 1e-13 * abs(exact))
+
+
+@inlined
+def spend(grid: Grid, budget: int, discounted: float) -> int:
+    return min(max(budget - spacings(grid.sign * discounted, grid.spacing), 0), grid.size - 1)
+
+
+@inlined
+def _row(model: Dynamics, table: BudgetTable, step: int, state: int, budget: int) -> int:
+    action = table.action[step, state, budget]
+    return model.row[min(step, len(model.row) - 1), state, action] if action >= 0 else -1
+
+
+@allocating
+def play(model: Dynamics, table: BudgetTable, coins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """An episode for each row of coins, as the starts, codes and values of `Steps`."""
+    episodes, horizon, size = len(coins), len(table.action), model.row.shape[1]
+    starts, codes = np.empty(episodes, np.int64), np.empty((episodes * horizon, 6), np.int64)
+    values, taken = np.empty((episodes * horizon, model.values.shape[1])), 0
+    all_starts = np.array([0, len(model.start)])
+    for episode in range(episodes):
+        starts[episode] = state = model.start[draw(all_starts, model.start_probability, 0, coins[episode, horizon])]
+        budget, weight = table.start, 1.0
+        for step in range(horizon):
+            row = _row(model, table, step, state, budget) if state < size else -1
+            if row < 0:
+                break
+            outcome = draw(model.graph.first_outcome, model.graph.probability, row, coins[episode, step])
+            following, action = np.int64(model.graph.successor[outcome]), np.int64(table.action[step, state, budget])
+            for i, code in enumerate((episode, step, state, action, model.next_state[outcome], int(following == size))):
+                codes[taken, i] = code
+            for i in range(values.shape[1]):
+                values[taken, i] = model.values[outcome, i]
+            budget = spend(table.grid, budget, weight * values[taken, table.grid.column])
+            state, weight, taken = following, weight * model.discount, taken + 1
+    return starts, codes[:taken], values[:taken]
+
+
+@inlined
+def _pooled(total: float, chance: float, other: float, other_chance: float, aversion: float) -> float:
+    """The certainty equivalent of two totals."""
+    if aversion * other < aversion * total:
+        total, chance, other, other_chance = other, other_chance, total, chance
+    share = other_chance / (chance + other_chance)
+    if abs(aversion * (other - total)) < 1e-12:
+        return total + share * (other - total)
+    lost = share * math.expm1(-aversion * (other - total))
+    if lost > -0.5:
+        return total - math.log1p(lost) / aversion
+    return total - math.log(chance / (chance + other_chance) + share * math.exp(-aversion * (other - total))) / aversion
+
+
+@allocating
+def follow(
+    model: Dynamics, table: BudgetTable, column: int, sign: float, aversion: float, slot: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray, float]:
+    """The mean return, and the totals of a signal with their chances, pooled by the budget that is left.
+
+    Paths that meet are given their certainty equivalent, which loses nothing for the entropic measure. The last
+    result is the widest gap between totals so pooled. `slot`, by (state or end, budget), is -1 before and after.
+    """
+    graph, size, horizon = model.graph, model.row.shape[1], len(table.action)
+    where, chance, total = np.empty((2, slot.size, 2), np.int64), np.empty((2, slot.size)), np.empty((2, slot.size))
+    count, mean, widest, weight = len(model.start), 0.0, 0.0, 1.0
+    for i in range(count):
+        where[0, i, 0], where[0, i, 1] = model.start[i], table.start
+        chance[0, i], total[0, i] = model.start_probability[i], 0.0
+    for step in range(horizon):
+        now, later, found = step & 1, 1 - (step & 1), 0
+        for i in range(count):
+            state, budget = where[now, i, 0], where[now, i, 1]
+            row = _row(model, table, step, state, budget) if state < size else -1
+            begin, end = (graph.first_outcome[row], graph.first_outcome[row + 1]) if row >= 0 else (-1, 0)
+            for outcome in range(begin, end):
+                arrival, left, mass, gained = size, budget, chance[now, i], total[now, i]
+                if row >= 0:
+                    arrival = np.int64(graph.successor[outcome]) if step + 1 < horizon else size
+                    left = spend(table.grid, budget, weight * model.values[outcome, table.grid.column])
+                    mass *= graph.probability[outcome]
+                    gained += weight * sign * model.values[outcome, column]
+                    mean += mass * weight * graph.reward[outcome]
+                j = slot[arrival, left]
+                if j >= 0:
+                    widest = max(widest, abs(gained - total[later, j]))
+                    total[later, j] = _pooled(total[later, j], chance[later, j], gained, mass, aversion)
+                    chance[later, j] += mass
+                elif mass > 0:
+                    where[later, found, 0], where[later, found, 1] = arrival, left
+                    slot[arrival, left], chance[later, found], total[later, found] = found, mass, gained
+                    found += 1
+        for i in range(found):
+            slot[where[later, i, 0], where[later, i, 1]] = -1
+        count, weight = found, weight * model.discount
+    return mean, total[horizon & 1, :count].copy(), chance[horizon & 1, :count].copy(), widest
+
+
+def rules(table: BudgetTable) -> Pieces:
+    """The table in little memory, by the spacings gained so far, from minus to plus half of the grid."""
+    size = table.grid.size
+    budget = np.clip(table.start - (np.arange(size) - size // 2), 0, size - 1)
+    return Pieces.of(table.action.reshape(-1, size)[:, budget], np.arange(size))
+
+
+def evenly_mixed(task: Task, grid: Grid, tables: Sequence[Pieces]) -> Policy:
+    """The policy that draws the rules of one of the tables for each episode."""
+    node = np.concatenate([np.repeat(np.arange(len(table.counts)), table.counts) for table in tables])
+    order = np.argsort(node, kind="stable")
+    mode = np.concatenate([i * grid.size + table.mode for i, table in enumerate(tables)])
+    joined = Pieces(np.bincount(node), mode[order], np.concatenate([table.entry for table in tables])[order])
+    track = Track(task.signals[grid.column], grid.sign, grid.spacing, "up", np.arange(grid.size) - grid.size // 2.0)
+    memory = Totals.of([track], task.discount ** np.arange(task.horizon), np.full(len(tables), 1 / len(tables)))
+    return Policy(task.states, task.actions, decisions([joined]), task.horizon, memory, task.sign)

@@ -1,0 +1,103 @@
+"""The default learner, posterior sampling with a constrained plan, and the two baselines made from it."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from statistics import NormalDist
+from typing import Any, cast
+
+import numpy as np
+
+from riskmdp.errors import NotConverged, number
+from riskmdp.learning.evidence import TUNE, Evidence
+from riskmdp.learning.protocol import Learner, Plan, Steps, Task
+from riskmdp.measures.base import Measure
+from riskmdp.measures.mean import Mean
+from riskmdp.model.mdp import MDP
+from riskmdp.planning.constrained import Constraint, quick
+from riskmdp.planning.dispatch import solve
+from riskmdp.policies.policy import Policy
+
+_GROWTH = 0.02
+"""A plan lasts until the episodes have grown by this share, or the visits to some choice have doubled."""
+_MOST_DARING = 100
+_DRAWS_FOR_THE_MARGIN = 40
+
+
+@dataclass(eq=False)
+class PosteriorSampling(Learner):
+    """Draw a model from the posterior, and play the best policy on it that keeps to the limits.
+
+    If none does, it plays the one that comes closest. The policy to deploy is planned on the outcomes seen, with
+    each limit tightened until the posterior holds it met with the chance `confidence`.
+    """
+
+    _: KW_ONLY
+    confidence: float = 0.975
+
+    def __post_init__(self) -> None:
+        number("confidence", self.confidence, 0.5, 1 - 1e-12)
+
+    def begin(self, task: Task, random: np.random.Generator) -> None:
+        self._task = replace(task, constraints=self._heeded(task.constraints))
+        self._random, self._evidence = random, Evidence(self._task)
+        self._played = self._due = self._planned_at = self._dared = 0
+        self._warm: Any = None
+
+    def plan(self) -> Plan:
+        if self._played >= self._due:
+            self._replan()
+        # A plan that explores has done so after a few episodes, so it is played in growing batches.
+        return Plan(self._policy, min(1 + 7 * (self._played - self._planned_at), self._due - self._played), self._notes)
+
+    def observe(self, steps: Steps) -> None:
+        self._played += len(steps.starts)
+        made = self._evidence.add(steps)
+        if (self._evidence.visits[made] >= self._doubled[made]).any():
+            self._due = 0
+
+    def final(self) -> Policy:
+        likely, limits = self._evidence.wary(), self._task.constraints
+        policy, _ = self._best(likely, limits)
+        if not limits:
+            return policy
+        draws = [quick.score(self._evidence.wary(self._random), policy, limits) for _ in range(_DRAWS_FOR_THE_MARGIN)]
+        margins = NormalDist().inv_cdf(self.confidence) * np.std([draw.levels for draw in draws], axis=0, ddof=1)
+        tighter = [replace(limit, limit=limit.limit + limit.sign * m) for limit, m in zip(limits, margins, strict=True)]
+        return self._best(likely, tuple(tighter))[0]
+
+    def _heeded(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
+        return constraints
+
+    def _replan(self) -> None:
+        # A posterior cannot know how large an unseen prize may be. So about sqrt(episodes) of them, which leaves the
+        # rate as it is, suppose it huge, and go wherever least is known.
+        daring = min(self._played, _MOST_DARING) if self._dared < TUNE["spread"] * self._played**0.5 else 0
+        length = 1 + (self._dared // 10 if daring else int(_GROWTH * self._played))
+        self._dared += length if daring else 0
+        model = self._evidence.hopeful(self._random, daring)
+        self._policy, self._notes = self._best(model, self._task.constraints)
+        self._planned_at, self._due = self._played, self._played + length
+        self._doubled = np.maximum(2 * self._evidence.visits, 1)
+
+    def _best(self, model: MDP, limits: tuple[Constraint, ...]) -> tuple[Policy, dict[str, float]]:
+        if limits:
+            found = quick.plan(model, cast(Measure, self._task.objective), limits, warm=self._warm)
+            self._warm = found.warm
+            return found.policy, {"multiplier": found.prices[0] if found.feasible else np.nan}
+        try:
+            return solve(model, self._task.objective).policy, {}
+        except NotConverged as error:  # the model is only a draw, so a near-best policy serves
+            return error.result.policy, {}
+
+
+class Unconstrained(PosteriorSampling):
+    """A baseline: the default learner, paying no heed to the limits."""
+
+    def _heeded(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
+        return ()
+
+
+class MeanConstrained(PosteriorSampling):
+    """A baseline: the default learner, holding each total to its limit in the mean only, as in a plain CMDP."""
+
+    def _heeded(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
+        return tuple(replace(constraint, measure=Mean()) for constraint in constraints)

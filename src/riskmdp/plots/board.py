@@ -5,21 +5,20 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib import patheffects
 from matplotlib.collections import EllipseCollection, PolyCollection
+from matplotlib.colors import ListedColormap
 
 from riskmdp.errors import InputError
 from riskmdp.model.geometry import MOVES
 from riskmdp.model.mdp import MDP, checked_model
 
-HALO = [patheffects.withStroke(linewidth=1.6, foreground="white")]
-# Red to blue through white, which colour-blind readers can tell apart.
-_COLOURS = plt.get_cmap("RdBu").with_extremes(bad="#6b6b6b")
+# Red to blue through white, which colour-blind readers can tell apart; light enough throughout for black marks.
+_COLOURS = ListedColormap(plt.get_cmap("RdBu")(np.linspace(0.17, 0.83, 255))).with_extremes(bad="#4d4d4d")
 _MOST_LABELLED = 2_000
 
 
 class Board:
-    """Cells are unit squares, with y downward. A one-row world's levels are stacked, the highest on top."""
+    """Cells are unit squares, with y downward. The highest level comes first: on top if the world is wide."""
 
     def __init__(self, mdp: MDP, levels: Sequence[float] | None, ax: Any) -> None:
         geometry = checked_model(mdp).geometry
@@ -27,7 +26,8 @@ class Board:
             raise InputError("This plot needs a grid world. Make one with worlds.grid or worlds.read_map.")
         self.mdp, self.geometry, self.levels = mdp, geometry, np.sort([np.nan] if levels is None else levels)[::-1]
         rows, columns = geometry.shape
-        stride = (0, 1.15) if rows == 1 else (columns + 0.6, 0)
+        self.stacked = columns >= 2 * rows
+        stride = (0, 1.15 * rows) if self.stacked else (1.08 * columns, 0)
         self.corners = np.arange(len(self.levels))[:, None] * np.array(stride)
         self.extent = self.corners[-1] + (columns, rows)
         if ax is None:
@@ -43,15 +43,16 @@ class Board:
         ax, (rows, columns) = self.ax, self.geometry.shape
         names = [f"{level:.3g}" for level in self.levels]
         across, down = (np.arange(0, size, 1 + size // 13) for size in (columns, rows))
+        ax.set(xticks=across, yticks=down if rows > 1 else [])
         if rows == 1:
             ax.set_xticks(across, across + 1)
-            ax.set_yticks(*((self.corners[:, 1], names) if has_levels else ([],)))
-            ax.set(xlabel="Cell", ylabel="Risk level" if has_levels else None)
+            ax.set_xlabel("Cell")
+        if has_levels and self.stacked:
+            ax.set_yticks(self.corners[:, 1] + (rows - 1) / 2, names)
+            ax.set_ylabel("Risk level")
         elif has_levels:
             ax.set_xticks(self.corners[:, 0] + (columns - 1) / 2, names)
-            ax.set(yticks=[], xlabel="Risk level")
-        else:
-            ax.set(xticks=across, yticks=down)
+            ax.set_xlabel("Risk level")
 
     def panel(self, level: Any) -> np.ndarray:
         """The panel of the nearest level."""
@@ -78,7 +79,10 @@ class Board:
                 (self.extent[0] - 0.5 + self.extent[0] / 40, -0.5, self.extent[0] / 40, self.extent[1]),
                 transform=ax.transData,
             )
-            ax.figure.colorbar(mesh, cax=bar, label=label).ax.tick_params(labelsize="small")
+            beyond = ("neither", "min", "max", "both")[
+                (values < -1.001 * limit).any() + 2 * (values > 1.001 * limit).any()
+            ]
+            ax.figure.colorbar(mesh, cax=bar, label=label, extend=beyond).ax.tick_params(labelsize="small")
         self._mark_cells()
 
     def _mark_cells(self) -> None:
@@ -91,7 +95,7 @@ class Board:
         for state, text in marks.items():
             for x, y in self.at(state, slice(None)):
                 text = text.replace("-", "\N{MINUS SIGN}")
-                self.ax.text(x - 0.45, y - 0.43, text, va="top", fontsize=self.font(6.5), path_effects=HALO, zorder=5)
+                self.ax.text(x - 0.45, y - 0.43, text, va="top", fontsize=self.font(6.5), zorder=5)
 
     def font(self, size: float) -> float:
         """A size in points, reduced where cells are small."""
@@ -118,10 +122,10 @@ class Board:
         centre, live, moving = self.at(state, panel), ~self.geometry.terminal[state], way.any(axis=1)
         key = state * len(self.levels) + panel
         alone = (np.bincount(key)[key] == 1)[:, None]
-        begin, end = centre + way * np.where(alone, -0.2, 0.09), centre + way * np.where(alone, 0.22, 0.33)
-        look = {"facecolors": "black", "edgecolors": "white", "linewidths": 0.4 * (self.extent.max() < 50), "zorder": 4}
+        begin, end = centre + way * np.where(alone, -0.2, 0.11), centre + way * np.where(alone, 0.22, 0.33)
+        look = {"facecolors": "black", "linewidths": 0, "zorder": 4}
         self.arrows(begin[live & moving], end[live & moving], np.where(alone, 0.08, 0.055)[live & moving, 0], **look)
-        self.circles(centre[live & ~moving], 0.16, **look)
+        self.circles(centre[live & ~moving], 0.15, **look)
 
     def _way(self, state: int, action: Any) -> tuple[int, ...]:
         """An action that is not named for a direction points where it most likely leads."""

@@ -8,7 +8,7 @@ import pandas as pd
 
 from riskmdp.errors import InputError
 from riskmdp.model.mdp import MDP
-from riskmdp.plots.board import HALO, Board
+from riskmdp.plots.board import Board
 from riskmdp.policies.plain import as_policy
 
 if TYPE_CHECKING:
@@ -35,7 +35,6 @@ def values(
 
 def transitions(
     distortion: "Distortion | Mapping[float, Distortion]",
-    policy: Any = None,
     ax: Any = None,
     *,
     limit: float | None = None,
@@ -44,7 +43,7 @@ def transitions(
     """Distorted transitions as arrows, and as rings where they stay put, with widths that show their chances.
 
     Give the distortion of risk levels, whose arrows go to the nearest level; or of a nested objective; or
-    several of those as `{tail: distortion}`. `policy` is as for `values`.
+    several of those as `{tail: distortion}`.
     """
     if isinstance(distortion, Mapping):
         mdp = next(iter(distortion.values())).mdp
@@ -69,14 +68,12 @@ def transitions(
     going = length[:, 0] > 0
     along = (end - begin)[going] / length[going]
     aside = 0.13 * along[:, ::-1] * (-1, 1)  # so that arrows in opposite directions pass each other
-    look = {"facecolors": "#595959", "edgecolors": "white", "linewidths": 0.3, "zorder": 3}
+    look = {"facecolors": "#4d4d4d", "linewidths": 0, "zorder": 3}
     board.arrows(
-        begin[going] + 0.27 * along + aside, end[going] - 0.27 * along + aside, 0.012 + 0.09 * chance[going], **look
+        begin[going] + 0.27 * along + aside, end[going] - 0.27 * along + aside, 0.014 + 0.09 * chance[going], **look
     )
     rings = {"facecolors": "none", "linewidths": 0.3 + 1.8 * chance[~going], "zorder": 3}
-    board.circles(begin[~going] + (0, 0.31), 0.2, edgecolors="#595959", path_effects=HALO, **rings)
-    if policy is not None:
-        _draw_actions(board, _rules(mdp, policy))
+    board.circles(begin[~going] + (0, 0.31), 0.2, edgecolors="#4d4d4d", **rings)
     return board.ax
 
 
@@ -99,7 +96,7 @@ def replay(
     _draw_actions(board, last[["state", "level"]].assign(action=last.actions))
     for (state, panel), numbers in steps[steps.number <= _MOST_NUMBERED].groupby(["code", "panel"]).number:
         text = ",".join(map(str, numbers[:2])) + "+" * (len(numbers) > 2)
-        look = {"ha": "right", "va": "bottom", "fontweight": "bold", "path_effects": HALO, "zorder": 6}
+        look = {"ha": "right", "va": "bottom", "fontweight": "bold", "zorder": 6}
         board.ax.text(
             *(board.at(state, panel) + 0.47), text, fontsize=board.font(8.5 if len(text) < 3 else 6.5), **look
         )

@@ -21,6 +21,8 @@ from riskmdp.planning.levels import distortion_weights
 from riskmdp.plots import style
 
 _KINDS = {"nested": "Nested (nCVaR)", "precommitted": "Precommitted (pCVaR)"}
+_LINE_LIMIT = 12
+_TRUTH = "What pCVaR claims, against the truth"
 
 
 def _panels(size: tuple[float, float], mosaic: str, titles: list[str], **ratios: Any) -> tuple[Figure, list[Any]]:
@@ -35,7 +37,10 @@ def one_choice(results: Results) -> Figure:
     titles = [f"Tail {tail:g}" for tail in CHOICE_TAILS] + [f"Weights at tail {tail:g}" for tail in CHOICE_TAILS]
     figure, axes = _panels((9.5, 5.2), "abc;def", titles)
     for tail, above, below in zip(CHOICE_TAILS, axes[:3], axes[3:], strict=True):
-        plots.distribution(CHOICE, tail, above).set(xlabel="Outcome", xticks=CHOICE.outcomes, ylim=(0, 0.42))
+        plots.distribution(CHOICE, tail, above).set(xlabel="Outcome", xticks=CHOICE.outcomes, ylim=(0, 0.4))
+        above.legend(
+            frameon=False, fontsize="small", loc="upper left" if tail == 1 else "upper right", handlelength=1.2
+        )
         table = distortion_weights(CVaR(tail), CHOICE.outcomes, CHOICE.probabilities)
         style.axes(below).bar(table.outcome - 0.2, table.probability, 0.4, color=style.SKY, label="true")
         bars = below.bar(table.outcome + 0.2, table.distorted, 0.4, color=style.VERMILION, label="distorted")
@@ -88,19 +93,20 @@ def two_stages(results: Results) -> Figure:
     return figure
 
 
-def _distorted(study: Study, axes: list[Any], with_actions: bool) -> None:
+def _distorted(study: Study, axes: list[Any]) -> None:
     for ax, kind in zip(axes, _KINDS, strict=True):
         distorted = study.distortions if kind == "nested" else study.levels.distortion
-        actions = study.table(kind)[1] if with_actions else None
-        plots.transitions(distorted, actions, ax, limit=15, colorbar=kind != "nested")
+        plots.transitions(distorted, ax, limit=_LINE_LIMIT, colorbar=kind != "nested")
 
 
 def evaluation(results: Results) -> Figure:
     titles = ["Returns of the uniform policy from the start", "Its expected values", *_KINDS.values()]
     figure, axes = _panels((11, 6.4), "ab;cd", titles, height_ratios=[1, 2.7])
     plots.distribution(results.uniform_returns, 0.3, axes[0])
-    plots.values(results.line.mdp, results.uniform.nested[1].values, "uniform", axes[1], limit=15, colorbar=False)
-    _distorted(results.uniform, axes[2:], False)
+    plots.values(
+        results.line.mdp, results.uniform.nested[1].values, "uniform", axes[1], limit=_LINE_LIMIT, colorbar=False
+    )
+    _distorted(results.uniform, axes[2:])
     return figure
 
 
@@ -120,15 +126,17 @@ def _starts(study: Study, ax: Any) -> None:
 
 
 def line_policies(results: Results) -> Figure:
-    titles = [*_KINDS.values(), "What pCVaR claims, against the truth"]
-    figure, axes = _panels((11, 6.8), "ab;cc", titles, height_ratios=[2.4, 1])
-    _distorted(results.line, axes[:2], True)
-    _starts(results.line, axes[2])
+    titles = [f"{name}: {shown}" for shown in ("best actions", "distorted transitions") for name in _KINDS.values()]
+    figure, axes = _panels((11, 10.6), "ab;cd;ee", [*titles, _TRUTH], height_ratios=[2.4, 2.4, 1])
+    for ax, kind in zip(axes, _KINDS, strict=False):
+        plots.values(results.line.mdp, *results.line.table(kind), ax, limit=_LINE_LIMIT, colorbar=kind != "nested")
+    _distorted(results.line, axes[2:4])
+    _starts(results.line, axes[4])
     return figure
 
 
 def cliff_policies(results: Results) -> Figure:
-    titles = [*_KINDS.values(), "What pCVaR claims, against the truth"]
+    titles = [*_KINDS.values(), _TRUTH]
     figure, axes = _panels((10, 8), "a;b;c", titles, height_ratios=[1.35, 1.35, 1])
     for ax, kind in zip(axes, _KINDS, strict=False):
         values, actions = results.cliff.table(kind)
@@ -138,9 +146,9 @@ def cliff_policies(results: Results) -> Figure:
 
 
 def nested_replay(results: Results) -> Figure:
-    figure, axes = _panels((10, 6.4), "a;b", ["The line", "The pit"], height_ratios=[2, 1])
+    figure, axes = _panels((11, 3.6), "ab", ["The line", "The pit"], width_ratios=[1.14, 1])
     for ax, panel in zip(axes, ("6a", "6b"), strict=True):
-        plots.replay(results.replays[panel], ax, limit=10)
+        plots.replay(results.replays[panel], ax, limit=10, colorbar=ax is axes[-1])
     return figure
 
 

@@ -38,7 +38,7 @@ class Space:
         self.size, self.duration = steps * mdp.process.size, mdp.process.duration
         needed = steps * (mdp.process.outcomes_per_step + mdp.process.size) * (100 + 60 * self.width)
         memory.require(needed, "A table over every state, step and level", "Use fewer levels or a shorter horizon.")
-        self.graph, self.model_row, self.model_outcome = self._unrolled()
+        self.graph, self.model_row, self.model_outcome, self.twin = _unrolled(mdp, self.size)
         backups = Backups(mdp.process, self.measure)
         room = max(int(np.diff(self.graph.first_outcome[self.graph.first_row]).max()), len(mdp.process.start))
         grid = Grid.of(np.ones(1) if levels is None else levels, mdp.discount)
@@ -47,33 +47,9 @@ class Space:
             backups.rule, np.empty((3, room)), grid, Work.of(room, self.width), Search.of(room, self.width)
         )
 
-    def _unrolled(self) -> tuple[Graph, np.ndarray, np.ndarray]:
-        process, graph = self.mdp.process, self.mdp.process.graph
-        state, row = ragged.members(graph.first_row, np.arange(self.size) % (len(graph.first_row) - 1))
-        which, outcome = ragged.members(graph.first_outcome, row)
-        successor = graph.successor[outcome].astype(np.int64)
-        later = successor + (state[which] // process.size + 1) * process.size * (process.horizon is not None)
-        unrolled = Graph.of(
-            ragged.offsets(np.bincount(state, minlength=self.size)),
-            ragged.offsets(np.bincount(which)),
-            np.where(successor == process.size, self.size, np.minimum(later, self.size)),
-            graph.probability[outcome],
-            graph.reward[outcome],
-        )
-        return unrolled, row, outcome
-
     @cached_property
     def row_state(self) -> np.ndarray:
         return ragged.owners(self.graph.first_row)
-
-    @cached_property
-    def twin(self) -> np.ndarray:
-        """A number for each outcome, shared by those with the same next state, ending and reward."""
-        keys = self.mdp.outcomes.next_state[self.model_outcome], self.graph.successor, self.graph.reward
-        order = np.lexsort(keys)
-        twin = np.empty(len(order), np.int64)
-        twin[order] = ragged.owners(np.append(ragged.run_starts(*(key[order] for key in keys)), len(order)))
-        return twin
 
     @cached_property
     def readers(self) -> tuple[np.ndarray, np.ndarray]:
@@ -163,3 +139,28 @@ class Space:
         below, share = between(self.levels, level)
         upper = np.divide(share * self.levels[below + 1], level, out=np.zeros(len(level)), where=level > 0).clip(0, 1)
         return (state * self.width + below)[:, None] + (0, 1), mass[:, None] * np.stack([1 - upper, upper], 1)
+
+
+def _unrolled(mdp: MDP, size: int) -> tuple[Graph, np.ndarray, np.ndarray, np.ndarray]:
+    """The graph, the model's own rows and outcomes for its rows and outcomes, and each outcome's twin.
+
+    Outcomes with the same next state, ending and reward share a twin, and within a row they become one.
+    """
+    process, graph = mdp.process, mdp.process.graph
+    state, row = ragged.members(graph.first_row, np.arange(size) % (len(graph.first_row) - 1))
+    which, outcome = ragged.members(graph.first_outcome, row)
+    successor = graph.successor[outcome].astype(np.int64)
+    later = successor + (state[which] // process.size + 1) * process.size * (process.horizon is not None)
+    successor = np.where(successor == process.size, size, np.minimum(later, size))
+    keys = graph.reward[outcome], successor, mdp.outcomes.next_state[outcome]
+    order, twin = np.lexsort(keys), np.empty(len(outcome), np.int64)
+    twin[order] = ragged.owners(np.append(ragged.run_starts(*(key[order] for key in keys)), len(order)))
+    _, kept, pool = np.unique(which * len(twin) + twin, return_index=True, return_inverse=True)
+    unrolled = Graph.of(
+        ragged.offsets(np.bincount(state, minlength=size)),
+        ragged.offsets(np.bincount(which[kept])),
+        successor[kept],
+        np.bincount(pool, graph.probability[outcome]),
+        graph.reward[outcome[kept]],
+    )
+    return unrolled, row, outcome[kept], twin[kept]

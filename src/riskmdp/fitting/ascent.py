@@ -29,6 +29,9 @@ class Limits(NamedTuple):
     centre: np.ndarray
     precision: np.ndarray
     tolerance: float
+    """The least gain that is worth a step."""
+    floor: float
+    """A climb that is plainly going to end below this is given up."""
 
 
 class Climber(NamedTuple):
@@ -196,4 +199,5 @@ def advance(climber: Climber, limits: Limits, value: float) -> bool:
             promised -= 0.5 * climber.curvature[i, j] * (trial[i] - point[i]) * (trial[j] - point[j])
     state[_PROMISED] = promised
     _clear(climber)
-    return promised > limits.tolerance and state[_STEPS] < _MOST_STEPS
+    hopeful = state[_VALUE] + 4 * promised >= limits.floor
+    return hopeful and promised > limits.tolerance and state[_STEPS] < _MOST_STEPS

@@ -8,7 +8,7 @@ import numpy as np
 
 from riskmdp.fitting import profiles
 from riskmdp.fitting.models import Model, Subject
-from riskmdp.fitting.search import LOOSE, Prior, Search
+from riskmdp.fitting.search import EQUAL, Prior, Search
 
 _FLAT_RATIO = 1.1
 
@@ -26,8 +26,8 @@ class Estimate:
     error: str = ""
 
 
-def estimate(model: Model, subject: Subject, starts: np.ndarray, depth: float | None, prior: Prior | None) -> Estimate:
-    """With no `depth`, the normal quantile of the intervals, there are none."""
+def estimate(model: Model, subject: Subject, starts: np.ndarray, confidence: float | None, prior: Prior | None) -> Estimate:
+    """With no `confidence` there are no intervals."""
     size = len(model.space.names)
     ends = np.full((size, 2, 2), np.nan)
     try:
@@ -35,16 +35,14 @@ def estimate(model: Model, subject: Subject, starts: np.ndarray, depth: float | 
             raise ValueError("There is no choice to fit: every response was missed or forced.")
         search = Search(model, subject.data, prior)
         search.run(starts)
-        if depth is not None:
-            ends = profiles.intervals(search, depth)
+        if confidence is not None:
+            ends = profiles.intervals(search, confidence)
         if not math.isfinite(search.best.value):
             raise ValueError("The likelihood is not finite. Narrow the bounds.")
     except Exception as error:  # whatever went wrong, the other participants' fits are worth keeping
         return Estimate(np.full(size, np.nan), np.nan, ends, error=str(error) or type(error).__name__)
-    tails = model.space.natural(search.above(search.best.value - LOOSE / 5)[0])[:, model.space.names.index("tail")]
-    return Estimate(
-        model.space.natural(search.best.point), search.best.value, ends, tails.max() > _FLAT_RATIO * tails.min()
-    )
+    tails = model.space.natural(search.above(search.best.value - EQUAL)[0])[:, model.space.names.index("tail")]
+    return Estimate(model.space.natural(search.best.point), search.best.value, ends, tails.max() > _FLAT_RATIO * tails.min())
 
 
 def row(model: Model, subject: Subject, found: Estimate, intervals: bool) -> dict[str, Any]:

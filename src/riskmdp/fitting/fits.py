@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -58,8 +57,8 @@ class Fit:
         """Observed choices beside those of the fitted agents, in sessions like the participants' own."""
         return checks.check(self._model, self._fitted, simulations, seed)
 
-    def plot(self, parameter: str = "tail", ax: Any = None) -> Any:
-        """Each participant's estimate and interval. Returns the Matplotlib axes."""
+    def plot(self, parameter: str | None = None, ax: Any = None) -> Any:
+        """Each participant's estimate and interval, by default of the tail. Returns the Matplotlib axes."""
         from riskmdp import plots
 
         return plots.estimates(self, parameter, ax=ax)
@@ -77,6 +76,7 @@ def fit(
     *,
     columns: Mapping[str, str] | None = None,
     missed: Any = None,
+    sheet: str | None = None,
     by_condition: bool = True,
     stickiness: bool = False,
     hold: Mapping[str, float] | None = None,
@@ -88,7 +88,7 @@ def fit(
 ) -> Fit:
     """Each participant's maximum-likelihood parameters, with profile-likelihood intervals.
 
-    - `trials`: a DataFrame or a file, with a row per trial. `columns` maps our names to its own, and `missed`
+    - `trials`: a DataFrame or a file (and its `sheet`), with a row per trial. `columns` maps our names to its own, and `missed`
       gives any codes for a missed response besides an empty cell and NA.
     - `task`: an MDP, `{condition: MDP}`, or "two-step". Conditions are fitted apart unless `by_condition` is False.
     - `model`: for an MDP, "neutral", "nested" (the default), "precommitted", "fixed" or "anxious", each with optional
@@ -99,19 +99,18 @@ def fit(
     - `starts`: how many points the smooth parameters are climbed from; ten in the two-step task.
     - `workers`: by default joblib's setting, or else every core. The result does not depend on it.
     """
-    chosen, depth = model_for(task, model, stickiness, bounds, hold), _depth(confidence)
-    if shrink and depth is None:
+    chosen = model_for(task, model, stickiness, bounds, hold)
+    if confidence is not None:
+        number("confidence", confidence, 0.5, 0.9999, "Write 95% as 0.95.")
+    if shrink and confidence is None:
         raise InputError("Shrinkage weighs each participant by their intervals, so give a confidence.")
-    points = chosen.starts(
-        starts if starts is None else int(number("starts", count("starts", starts), 1, _MOST_STARTS))
-    )
-    records = Records(trials, chosen.layout, columns, missed, by_condition)
+    points = chosen.starts(starts if starts is None else int(number("starts", count("starts", starts), 1, _MOST_STARTS)))
+    records = Records(trials, chosen.layout, columns, missed, sheet, by_condition)
     subjects = chosen.subjects(records)
-    scanned = search.grid(chosen.space).reshape(-1, len(chosen.space.names))
-    chosen.prepare(np.where(chosen.space.rough, chosen.space.natural(scanned), chosen.space.bounds[0]))
+    chosen.prepare(chosen.space.natural(search.grid(chosen.space, search.along_tail(chosen.space), 1)))
 
-    def estimated(task: str, depth: float | None, priors: Mapping[Hashable, search.Prior]) -> list[estimates.Estimate]:
-        jobs = [(chosen, subject, points, depth, priors.get(subject.key.get("condition"))) for subject in subjects]
+    def estimated(task: str, confidence: float | None, priors: Mapping[Hashable, search.Prior]) -> list[estimates.Estimate]:
+        jobs = [(chosen, subject, points, confidence, priors.get(subject.key.get("condition"))) for subject in subjects]
         return cohorts.each(estimates.estimate, jobs, workers, task)
 
     groups: dict[Hashable, list[int]] = {}
@@ -120,10 +119,8 @@ def fit(
     if shrink:
         for members in groups.values():
             shrinkage.check_size(sum(subjects[each].choices > 0 for each in members))
-    found = estimated(f"Fitting {chosen.name}", depth, {})
-    table = pd.DataFrame(
-        [estimates.row(chosen, *pair, depth is not None) for pair in zip(subjects, found, strict=True)]
-    )
+    found = estimated(f"Fitting {chosen.name}", confidence, {})
+    table = pd.DataFrame([estimates.row(chosen, *pair, confidence is not None) for pair in zip(subjects, found, strict=True)])
     free = {name: chosen.space.names.index(name) for name in chosen.shown}
     free = {name: axis for name, axis in free.items() if chosen.space.free[axis]}
     summaries = {condition: _summary(table.iloc[members], list(free)) for condition, members in groups.items()}
@@ -146,12 +143,6 @@ def fit(
     )
     fitted = [(subject, each.point) for subject, each in zip(subjects, found, strict=True) if not each.error]
     return Fit(table, group, chosen, records.table, fitted)
-
-
-def _depth(confidence: float | None) -> float | None:
-    if confidence is None:
-        return None
-    return NormalDist().inv_cdf((1 + number("confidence", confidence, 0.5, 0.9999, "Write 95% as 0.95.")) / 2)
 
 
 def _summary(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -185,11 +176,12 @@ class Likelihood:
         *,
         columns: Mapping[str, str] | None = None,
         missed: Any = None,
+        sheet: str | None = None,
         stickiness: bool = False,
         hold: Mapping[str, float] | None = None,
     ) -> None:
         self._model = model_for(task, model, stickiness, None, hold)
-        self._subjects = self._model.subjects(Records(trials, self._model.layout, columns, missed, True))
+        self._subjects = self._model.subjects(Records(trials, self._model.layout, columns, missed, sheet, True))
         spans = {parameter.name: parameter.bounds for parameter in self._model.space.parameters}
         self.names = [name for name in self._model.shown if spans[name][0] < spans[name][1]]
         self.bounds = [spans[name] for name in self.names]

@@ -106,4 +106,4 @@ class Model(ABC):
 
     def log_likelihood(self, data: Any, point: np.ndarray) -> float:
         nothing = np.zeros(len(point))
-        return float(self.climb(data, point[None].copy(), Limits(point, point, nothing, nothing, nothing, np.inf))[0])
+        return float(self.climb(data, point[None].copy(), Limits(point, point, nothing, nothing, nothing, np.inf, np.inf))[0])

@@ -26,6 +26,8 @@ class Parameter:
     grid: int = 0
     """If the likelihood has kinks in it, the number of values to scan; otherwise 0."""
     logarithmic: bool = False
+    jumps: bool = False
+    """Whether the likelihood jumps as it changes."""
 
     def span(self, given: Any, role: str) -> Span:
         """A number or a pair of them, as a checked pair."""

@@ -1,13 +1,13 @@
 """Profile-likelihood intervals: the values of a parameter at which the others can be refitted to within a set drop."""
 
 import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from riskmdp.fitting.search import LOOSE, Search, Spot
+from riskmdp.fitting.search import LOOSE, SHARED_STEP, Search, Spot, far_apart
 
-_SHARED_STEP = 1 / 8
 _MOST_TRIES = 40
 _RESTARTS = 5
 
@@ -15,10 +15,15 @@ _RESTARTS = 5
 class End(NamedTuple):
     at: float
     depth: float
-    """The root of twice the drop in log likelihood: the normal quantile, or less if a bound came first."""
+    """The root of twice the drop in log likelihood: that for the confidence, or less if a bound came first."""
 
 
-def intervals(search: Search, depth: float) -> np.ndarray:
+def _depth_for(confidence: float, jumps: bool) -> float:
+    """Where a likelihood jumps, its ratio is that of a threshold (Hansen 2000); chi-squared would be too narrow."""
+    return math.sqrt(-2 * math.log(1 - math.sqrt(confidence))) if jumps else NormalDist().inv_cdf((1 + confidence) / 2)
+
+
+def intervals(search: Search, confidence: float) -> np.ndarray:
     """An array by parameter, side and field of `End`. Where several stretches fit, the interval spans them all.
 
     Should a profile pass the best fit, the search takes the better one and the profiles begin again.
@@ -27,29 +32,18 @@ def intervals(search: Search, depth: float) -> np.ndarray:
     ends = np.full((len(space.names), 2, 2), np.nan)
     for _ in range(_MOST_TRIES):
         best = search.best
-        inside = search.above(best.value - depth**2 / 2)[0]
-        restarts = _far_apart(inside, best.point, space.box)
+        restarts = far_apart(search.above(best.value - _depth_for(confidence, False) ** 2 / 2)[0], best.point, space.box)
         for axis in np.flatnonzero(space.free):
+            depth = _depth_for(confidence, space.parameters[axis].jumps)
             ends[axis] = [_Profile(search, axis, side, depth).end(restarts) for side in (-1, 1)]
         points, values = search.above(best.value)
         if values.max() > best.value + LOOSE:
-            search.settle(Spot(points[values.argmax()], values.max()))
+            search.settle(points[values.argmax()])
         if search.best.value <= best.value + 50 * LOOSE:
             break
     at = np.sort(np.stack([*ends[:, :, 0].T, search.best.point]), axis=0)[[0, 2]]
     ends[:, :, 0] = np.where(space.free, space.natural(at), np.nan).T
     return ends
-
-
-def _far_apart(points: np.ndarray, first: np.ndarray, box: np.ndarray) -> np.ndarray:
-    chosen, width = [first], np.where(box[0] < box[1], box[1] - box[0], 1)
-    distance = np.full(len(points), np.inf)
-    while len(chosen) < _RESTARTS:
-        distance = np.minimum(distance, np.abs((points - chosen[-1]) / width).max(axis=1))
-        if distance.max() < 0.03:
-            break
-        chosen.append(points[distance.argmax()])
-    return np.array(chosen)
 
 
 class _Profile:
@@ -60,9 +54,7 @@ class _Profile:
         self.best, self.rough = search.best, search.space.rough[axis]
         low, high = search.space.box[:, axis]
         self.bound, self.first_step = high if side > 0 else low, (high - low) / 25
-        self.resolution = _SHARED_STEP if self.rough else 1e-5 * (high - low)
-        if self.rough and search.space.parameters[axis].grid < 20:
-            self.resolution /= 4
+        self.resolution = SHARED_STEP if self.rough else 1e-5 * (high - low)
 
     def end(self, restarts: np.ndarray) -> End:
         points, values = self.search.above(self.best.value - self.depth**2 / 2)
@@ -90,8 +82,8 @@ class _Profile:
     def _at(self, position: float, starts: np.ndarray) -> Spot:
         box = self.search.space.box.copy()
         box[:, self.axis] = position
-        spot = self.search.highest(starts, box, LOOSE)
-        return self.search.refine(spot, box, (1 / 2, _SHARED_STEP), LOOSE)
+        spot = self.search.climb(starts, box, LOOSE)
+        return self.search.refine(spot, box, (2, 1) if self.search.several else (1 / 2, SHARED_STEP), LOOSE)
 
     def _crossing(self, inner: Spot) -> tuple[End, Spot | None]:
         """Go outward to a spot that is too deep, then close in. The depth is nearly linear in the parameter."""

@@ -62,9 +62,9 @@ class Layout:
 class Records:
     """The user's `table`, with its columns also under our names."""
 
-    def __init__(self, trials: Any, layout: Layout, columns: Any, missed: Any, by_condition: bool) -> None:
+    def __init__(self, trials: Any, layout: Layout, columns: Any, missed: Any, sheet: str | None, by_condition: bool) -> None:
         mapping = layout.mapping(columns)
-        self.table, self.unit = _table(trials, layout, mapping)
+        self.table, self.unit = _table(trials, layout, mapping, sheet)
         header = list(self.table.columns)
         roles = layout.roles(header, mapping)
         if absent := [role for role in dict.fromkeys((*mapping, *layout.required)) if role not in roles]:
@@ -141,9 +141,10 @@ class Records:
             yield dict(zip(self.keys, labels, strict=True)), positions
 
 
-def _table(trials: Any, layout: Layout, mapping: Mapping[str, str]) -> tuple[pd.DataFrame, str]:
+def _table(trials: Any, layout: Layout, mapping: Mapping[str, str], sheet: str | None) -> tuple[pd.DataFrame, str]:
     if isinstance(trials, str | PathLike):
-        return read_table(trials, lambda header: layout.roles(header, mapping), layout.labels), "line"
+        table = read_table(trials, lambda header: layout.roles(header, mapping), layout.labels, sheet)
+        return table, table.index.name
     try:
         table = pd.DataFrame(trials).copy()
     except (TypeError, ValueError) as error:

@@ -1,6 +1,6 @@
 """The global search of one participant's likelihood.
 
-Rough parameters are scanned on a grid and then refined by a compass search, which needs no slope. At each of their
+Rough parameters are scanned on a grid and then refined around the best points, with no use of slopes. At each of their
 values the model climbs in the smooth ones.
 """
 
@@ -9,19 +9,19 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from riskmdp.errors import NotConverged
 from riskmdp.fitting.ascent import Limits
 from riskmdp.fitting.models import Model
 from riskmdp.fitting.parameters import Space
 
-LOOSE, TIGHT = 1e-3, 1e-7
-"""The least gains in log likelihood that are worth a step."""
-_FINEST_STEP = 1 / 128
-_SMALL_GRID = 200
-_PEAKS = 4
-_WORTH_REFINING = 6.0
+LOOSE, EQUAL, _TIGHT = 1e-3, 1e-4, 1e-7
+"""Differences in log likelihood: one that a profile can ignore, one that tells no fits apart, and the last step's."""
+_IN_THE_RUNNING = 8.0
+_STRIDE, SHARED_STEP, _FINEST_STEP = 8, 1 / 8, 1 / 128
+"""In steps of a grid: those of a coarse scan, of the plans that a cohort shares, and of an estimate."""
+_KEY = 4096.0 ** np.arange(3)
+"""Makes one exact number of a setting of the rough parameters."""
 
 
 class Spot(NamedTuple):
@@ -34,20 +34,21 @@ class Prior(NamedTuple):
     precision: np.ndarray
 
 
-def grid(space: Space) -> np.ndarray:
-    """Every setting of the rough parameters to scan, as an array with an axis for each parameter, and one more.
+def grid(space: Space, box: np.ndarray, stride: int) -> np.ndarray:
+    """A point for each setting of the rough parameters within the box."""
+    axes = [np.arange(low, high + 1, stride) if rough else [low] for low, high, rough in zip(*box, space.rough, strict=True)]
+    return np.array(list(product(*axes)), float)
 
-    Values fall along each axis, so that among equal fits the first is the least risk-averse.
-    """
-    axes = [np.arange(high, -1, -1) if rough else [high] for high, rough in zip(space.box[1], space.rough, strict=True)]
-    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).astype(float)
+
+def along_tail(space: Space) -> np.ndarray:
+    """The box with any further rough parameters at their tops, where the anxious agent is the precommitted one."""
+    return np.where(space.rough & (np.cumsum(space.rough) > 1), space.box[1], space.box)
 
 
 @cache
-def _directions(moving: tuple[bool, ...], diagonal: bool) -> np.ndarray:
-    every = np.array(list(product(*((1, 0, -1) if moves else (0,) for moves in moving))), float)
-    length = np.abs(every).sum(axis=1)
-    return every[length > 0 if diagonal else length == 1]
+def _directions(moving: tuple[bool, ...]) -> np.ndarray:
+    axes = np.eye(len(moving))[list(moving)]
+    return np.r_[axes, -axes]
 
 
 class Search:
@@ -59,74 +60,23 @@ class Search:
         self.seen: list[tuple[np.ndarray, np.ndarray]] = []
         self.best = Spot(self.nothing, -np.inf)
 
-    def climb(self, points: np.ndarray, box: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-        """The points with their smooth parameters at a peak, and their values."""
+    @property
+    def several(self) -> bool:
+        """Whether more than one parameter is rough."""
+        return self.space.rough.sum() > 1
+
+    def climb(self, points: np.ndarray, box: np.ndarray, tolerance: float, floor: float = -np.inf) -> Spot:
+        """Take each point, brought within the box, to its peak in the smooth parameters. Returns the highest."""
+        points = np.minimum(np.maximum(points, box[0]), box[1])
         rough, natural = self.space.rough, self.space.natural(points)
         centre, precision = self.prior or (self.nothing, self.nothing)
-        values = self.model.climb(
-            self.data, natural, Limits(box[0], box[1], self.nothing, centre, precision * ~rough, tolerance)
-        )
+        limits = Limits(box[0], box[1], self.nothing, centre, precision * ~rough, tolerance, floor)
+        values = self.model.climb(self.data, natural, limits)
         if self.prior:
             values -= 0.5 * (natural - centre) ** 2 @ (precision * rough)
-        points = np.where(rough, points, natural)
+        points, top = np.where(rough, points, natural), values.argmax()
         self.seen.append((points, values))
-        return points, values
-
-    def highest(self, points: np.ndarray, box: np.ndarray, tolerance: float) -> Spot:
-        points, values = self.climb(np.minimum(np.maximum(points, box[0]), box[1]), box, tolerance)
-        top = values.argmax()
         return Spot(points[top], float(values[top]))
-
-    def refine(self, spot: Spot, box: np.ndarray, steps: tuple[float, float], tolerance: float) -> Spot:
-        """A compass search in the rough parameters, from the first of the steps down to the second."""
-        directions = _directions(tuple(self.space.rough & (box[0] < box[1])), tolerance < LOOSE)
-        step, last = steps
-        while step >= last and len(directions):
-            near = self.highest(spot.point + step * directions, box, tolerance)
-            if near.value > spot.value + 10 * tolerance:
-                spot = near
-            else:
-                step /= 2
-        return spot
-
-    def settle(self, spot: Spot) -> Spot:
-        """Refine a spot in full, and keep it if it is the best."""
-        box = self.space.box
-        spot = self.refine(self.highest(spot.point[None], box, TIGHT), box, (1 / 16, _FINEST_STEP), TIGHT)
-        for _ in range(50):
-            before, spot = spot, self.highest(spot.point[None], box, TIGHT)
-            if spot.value <= before.value + LOOSE / 10:
-                self.best = max(self.best, spot, key=lambda each: each.value)
-                return self.best
-        raise NotConverged("The search did not settle on a peak. Narrow the bounds, or hold a parameter.")
-
-    def run(self, starts: np.ndarray) -> Spot:
-        box, rough = self.space.box, self.space.rough
-        if not rough.any():
-            return self.settle(self.highest(starts, box, LOOSE / 10))
-        peaks = [self.highest(np.where(rough, peak, [peak, *starts]), box, TIGHT) for peak in self._peaks(starts)]
-        floor = max(peak.value for peak in peaks) - _WORTH_REFINING
-        peaks = [self.refine(peak, box, (1 / 2, 1 / 8), LOOSE) for peak in peaks if peak.value >= floor]
-        return self.settle(peaks[_first_best(np.array([peak.value for peak in peaks]))])
-
-    def _peaks(self, starts: np.ndarray) -> np.ndarray:
-        """The best of the grid's local maxima."""
-        settings = grid(self.space)
-        shape, flat = settings.shape[:-1], settings.reshape(-1, settings.shape[-1])
-        small = len(flat) <= _SMALL_GRID
-        scans = [
-            self.climb(np.where(self.space.rough, flat, start), self.space.box, 100 * TIGHT if small else 30 * LOOSE)
-            for start in (starts if small else starts[:1])
-        ]
-        points, values = (np.stack(part) for part in zip(*scans, strict=True))
-        points, values = points[values.argmax(axis=0), np.arange(len(flat))], values.max(axis=0)
-        landscape = values.reshape(shape).squeeze()
-        beside = ndimage.generate_binary_structure(landscape.ndim, 1)
-        is_peak = landscape >= ndimage.maximum_filter(landscape, footprint=beside, mode="nearest") - LOOSE / 10
-        plateau = ndimage.label(is_peak)[0].ravel()  # a flat stretch counts once
-        members = [np.flatnonzero(plateau == label) for label in range(1, plateau.max() + 1)]
-        tops = np.array([each[_first_best(values[each])] for each in members])
-        return points[np.sort(tops[np.argsort(-values[tops], kind="stable")[:_PEAKS]])]
 
     def above(self, cut: float) -> tuple[np.ndarray, np.ndarray]:
         """The points seen so far whose value is at least `cut`, and their values."""
@@ -134,6 +84,85 @@ class Search:
         self.seen = [(points, values)]
         return points[values >= cut], values[values >= cut]
 
+    def refine(self, spot: Spot, box: np.ndarray, steps: tuple[float, float], tolerance: float) -> Spot:
+        """A compass search in the rough parameters, from the first of the steps down to the second."""
+        directions = _directions(tuple(self.space.rough & (box[0] < box[1])))
+        step, last = steps
+        while step >= last and len(directions):
+            near = self.climb(spot.point + step * directions, box, tolerance, spot.value)
+            if near.value > spot.value + 10 * tolerance:
+                spot = near
+            else:
+                step /= 2
+        return spot
 
-def _first_best(values: np.ndarray) -> int:
-    return int(np.argmax(values >= values.max() - LOOSE / 10))
+    def settle(self, point: np.ndarray) -> None:
+        """Refine a point in full, and keep it if it is the best."""
+        box, first_step = self.space.box, 1 if self.several else SHARED_STEP / 2
+        spot = self.refine(self.climb(point[None], box, _TIGHT), box, (first_step, _FINEST_STEP), 100 * _TIGHT)
+        for _ in range(50):
+            before, spot = spot, self.climb(spot.point[None], box, _TIGHT)
+            if spot.value <= before.value + EQUAL:
+                self.best = max(self.best, spot, key=lambda each: each.value)
+                return
+        raise NotConverged("The search did not settle on a peak. Narrow the bounds, or hold a parameter.")
+
+    def run(self, starts: np.ndarray) -> None:
+        box, rough = self.space.box, self.space.rough
+        if not rough.any():
+            self.settle(self.climb(starts, box, EQUAL).point)
+            return
+        line = along_tail(self.space)
+        coarse = grid(self.space, line, _STRIDE)
+        best = self.climb(np.concatenate([np.where(rough, coarse, start) for start in starts]), box, LOOSE)
+        best = self._scan(grid(self.space, line, 1), best)
+        best = self._close_in(best, line, 1 / 2, SHARED_STEP, 8 if self.several else 32)
+        if self.several:
+            best = self._scan(grid(self.space, box, _STRIDE), best)
+            best = self._close_in(best, box, _STRIDE / 2, 1 / 2, 16)
+        # A gentle softmax with few lapses and a sharp one with many can be separate peaks.
+        rivals = far_apart(self.above(best.value - _IN_THE_RUNNING)[0], best.point, box)
+        other = self.climb(np.concatenate([np.where(rough, rivals, start) for start in starts]), box, LOOSE)
+        if other.value > best.value + 10 * LOOSE:
+            best = self.refine(other, box, (2, SHARED_STEP), LOOSE)
+        tied = self.above(max(best.value, other.value) - 10 * LOOSE)[0]
+        self.climb(tied[np.argsort(-tied[:, rough.argmax()])[:32]], box, _TIGHT)
+        points, values = self.above(max(best.value, other.value) - EQUAL)
+        points = points[values >= values.max() - EQUAL]
+        self.settle(points[points[:, rough.argmax()].argmax()])  # among equal fits, the least risk-averse
+
+    def _scan(self, settings: np.ndarray, best: Spot) -> Spot:
+        """Climb at each setting of the rough parameters, from the best fit's smooth ones."""
+        return self._higher(np.where(self.space.rough, settings, best.point), best, self.space.box)
+
+    def _higher(self, points: np.ndarray, best: Spot, box: np.ndarray) -> Spot:
+        found = self.climb(points, box, LOOSE, best.value - _IN_THE_RUNNING / 2)
+        return found if found.value > best.value else best
+
+    def _close_in(self, best: Spot, box: np.ndarray, step: float, last: float, breadth: int) -> Spot:
+        """Try the neighbours of the best few points, at ever shorter steps. This crosses small jumps and dips."""
+        rough = self.space.rough
+        directions = _directions(tuple(rough & (box[0] < box[1])))
+        while step >= last:
+            points, values = self.above(best.value - _IN_THE_RUNNING * max(1, step))
+            around = points[np.argsort(-values, kind="stable")[:breadth], None] + step * directions
+            around = around.reshape(-1, len(rough)).clip(*box)
+            tried = self.above(-np.inf)[0]
+            first = np.unique(np.r_[tried, around][:, rough] @ _KEY[: rough.sum()], return_index=True)[1]
+            before = best
+            if (first >= len(tried)).any():
+                best = self._higher(around[first[first >= len(tried)] - len(tried)], best, box)
+            step /= 1 if best.value > before.value + 1 else 2
+        return best
+
+
+def far_apart(points: np.ndarray, first: np.ndarray, box: np.ndarray, most: int = 6) -> np.ndarray:
+    """`first`, and those of the points that are farthest from it and each other."""
+    chosen, width = [first], np.where(box[0] < box[1], box[1] - box[0], 1)
+    distance = np.full(len(points), np.inf)
+    while len(chosen) < most:
+        distance = np.minimum(distance, np.abs((points - chosen[-1]) / width).max(axis=1))
+        if distance.max() < 0.005:
+            break
+        chosen.append(points[distance.argmax()])
+    return np.array(chosen)

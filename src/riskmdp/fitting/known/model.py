@@ -40,9 +40,9 @@ def _parameters(name: str, typical_reward: float, stickiness: bool) -> tuple[Par
         Parameter("inverse_temperature", (0, 100 * unit), (0, np.inf), (3 * unit, 10 * unit)),
         Parameter("lapse", (0, 0.5), (0, 1), (0, 0.05)),
         Parameter("stickiness", (-10, 10), (-1e3, 1e3), (0, 1)),
-        Parameter("tail", (0.01, 1), (0, 1), (0.1, 1), grid=25 if name == "anxious" else 121, logarithmic=True),
-        Parameter("raising", (0, 1), (0, 1), (0, 0.6), grid=5),
-        Parameter("lowering", (0, 1), (0, 1), (0.4, 1), grid=5),
+        Parameter("tail", (0.01, 1), (0, 1), (0.1, 1), grid=121, logarithmic=True, jumps=name != "nested"),
+        Parameter("raising", (0, 1), (0, 1), (0, 0.6), grid=33, jumps=True),
+        Parameter("lowering", (0, 1), (0, 1), (0.4, 1), grid=33, jumps=True),
     )
     held = dict.fromkeys(_absent(name), (1.0, 1.0)) | ({} if stickiness else {"stickiness": (0.0, 0.0)})
     return tuple(replace(p, bounds=held[p.name], typical=held[p.name]) if p.name in held else p for p in every)

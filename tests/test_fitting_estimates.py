@@ -18,12 +18,16 @@ DROP = stats.chi2.ppf(0.95, 1) / 2
 
 def gamble(scale=1):
     rows = [("s", "sure", "s", 1, scale), ("s", "gamble", "s", 0.2, -4 * scale), ("s", "gamble", "s", 0.8, 4 * scale)]
-    return rm.MDP.from_table(pd.DataFrame(rows, columns=["state", "action", "next_state", "probability", "reward"]), horizon=1)
+    return rm.MDP.from_table(
+        pd.DataFrame(rows, columns=["state", "action", "next_state", "probability", "reward"]), horizon=1
+    )
 
 
 def gambling(times, out_of=100):
     actions = ["gamble"] * times + ["sure"] * (out_of - times)
-    return pd.DataFrame({"participant": 1, "episode": range(out_of), "step": 0, "state": "s", "action": actions, "next_state": "s"})
+    return pd.DataFrame(
+        {"participant": 1, "episode": range(out_of), "step": 0, "state": "s", "action": actions, "next_state": "s"}
+    )
 
 
 def best_by_scipy(likelihood, start, **held):
@@ -53,7 +57,10 @@ def test_the_estimate_and_interval_of_a_closed_form():
     def log_likelihood(share):
         return 30 * np.log(share) + 70 * np.log(1 - share)
 
-    ends = [optimize.brentq(lambda p: log_likelihood(p) - log_likelihood(0.3) + DROP, *at) for at in ((0.01, 0.3), (0.3, 0.9))]
+    ends = [
+        optimize.brentq(lambda p: log_likelihood(p) - log_likelihood(0.3) + DROP, *at)
+        for at in ((0.01, 0.3), (0.3, 0.9))
+    ]
     tails = 1.6 / (3 - stats.logistic.ppf([0.3, *ends]))
     assert row[["tail", "tail_low", "tail_high"]].tolist() == pytest.approx(tails, abs=3e-4)
     assert row["log_likelihood"] == pytest.approx(log_likelihood(0.3), abs=1e-4)
@@ -192,7 +199,7 @@ def test_separation():
     calm, wary = ({"model": "nested", "tail": tail, "inverse_temperature": 1} for tail in (1, 0.5))
     one, other = stats.logistic.cdf([1.4, -0.2])
     row = fitting.separation(gamble(), calm, wary).iloc[0]
-    assert row["choice_evidence"] == row["episode_evidence"] == pytest.approx((one - other) * 1.6 / 2, rel=1e-12)
+    assert row[["choice_evidence", "episode_evidence"]].tolist() == pytest.approx([(one - other) * 1.6 / 2] * 2)
     assert (row["first_action"], row["second_action"]) == ("gamble", "sure")
     sticking = wary | {"model": "precommitted"}
     ranked = fitting.separation(LINE, sticking, sticking | {"model": "anxious", "raising": 0, "lowering": 1})

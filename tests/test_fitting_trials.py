@@ -41,7 +41,9 @@ def changed(table, row, **cells):
         lambda table: table.assign(step=table["step"] + 1, episode=(table["episode"] + 5).astype(str)),
         lambda table: table.drop(columns="reward"),
         lambda table: table.assign(next_state=None),
-        lambda table: table.assign(state=table["state"].astype(float), next_state=table["next_state"].map("{}.0".format)),
+        lambda table: table.assign(
+            state=table["state"].astype(float), next_state=table["next_state"].map("{}.0".format)
+        ),
         lambda table: table.rename(columns={"participant": "subjID", "next_state": "Next State", "action": "choice"}),
         lambda table: table.to_dict("list"),
     ],

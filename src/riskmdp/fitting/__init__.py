@@ -3,7 +3,8 @@
 from riskmdp.fitting.checks import Check
 from riskmdp.fitting.comparison import Comparison, compare
 from riskmdp.fitting.design import separation
-from riskmdp.fitting.fits import Fit, FitWarning, Likelihood, fit
+from riskmdp.fitting.fits import Fit, FitWarning, fit
+from riskmdp.fitting.likelihood import Likelihood
 from riskmdp.fitting.recovery import Cohort, Confusion, Recovery, confusion, recover, simulate
 from riskmdp.fitting.twostep.model import TwoStep
 

@@ -53,7 +53,7 @@ def separation(
         one, other = (np.maximum(m.chances(m.data(opening), point)[0], _LEAST_CHANCE) for m, point in agents)
         favourites = take(tasks.actions, tasks.board.action[begin + np.array([one.argmax(), other.argmax()])])
         starts = np.tile([node, longest], (episodes, 1))
-        ratios = [_ratios(*pair, starts, random) for pair in (agents, agents[::-1])]
+        ratios = [_ratios(player, rival, starts, random) for player, rival in (agents, agents[::-1])]
         rows.append(
             {
                 "choice_evidence": (special.rel_entr(one, other) + special.rel_entr(other, one)).sum() / 2,

@@ -26,7 +26,9 @@ class Estimate:
     error: str = ""
 
 
-def estimate(model: Model, subject: Subject, starts: np.ndarray, confidence: float | None, prior: Prior | None) -> Estimate:
+def estimate(
+    model: Model, subject: Subject, starts: np.ndarray, confidence: float | None, prior: Prior | None
+) -> Estimate:
     """With no `confidence` there are no intervals."""
     size = len(model.space.names)
     ends = np.full((size, 2, 2), np.nan)
@@ -42,7 +44,9 @@ def estimate(model: Model, subject: Subject, starts: np.ndarray, confidence: flo
     except Exception as error:  # whatever went wrong, the other participants' fits are worth keeping
         return Estimate(np.full(size, np.nan), np.nan, ends, error=str(error) or type(error).__name__)
     tails = model.space.natural(search.above(search.best.value - EQUAL)[0])[:, model.space.names.index("tail")]
-    return Estimate(model.space.natural(search.best.point), search.best.value, ends, tails.max() > _FLAT_RATIO * tails.min())
+    return Estimate(
+        model.space.natural(search.best.point), search.best.value, ends, tails.max() > _FLAT_RATIO * tails.min()
+    )
 
 
 def row(model: Model, subject: Subject, found: Estimate, intervals: bool) -> dict[str, Any]:

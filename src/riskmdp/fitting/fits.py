@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,10 @@ import pandas as pd
 from riskmdp.errors import InputError, count, number
 from riskmdp.fitting import checks, cohorts, estimates, search, shrinkage
 from riskmdp.fitting.catalogue import model_for
+from riskmdp.fitting.estimates import Estimate
 from riskmdp.fitting.models import Model, Subject
 from riskmdp.fitting.records import Records
+from riskmdp.fitting.search import Prior
 from riskmdp.model.labels import listing
 
 _MOST_STARTS = 10_000
@@ -31,9 +33,9 @@ class Fit:
     """A row per participant (and condition): estimates, intervals, log likelihood, AIC, BIC and flags."""
     group: pd.DataFrame
     """A row per parameter (and condition) that sums up the estimates."""
-    _model: Model = field()
-    _table: pd.DataFrame = field()
-    _fitted: list[tuple[Subject, np.ndarray]] = field()
+    _model: Model
+    _table: pd.DataFrame
+    _fitted: list[tuple[Subject, np.ndarray]]
 
     @property
     def model(self) -> str:
@@ -88,8 +90,8 @@ def fit(
 ) -> Fit:
     """Each participant's maximum-likelihood parameters, with profile-likelihood intervals.
 
-    - `trials`: a DataFrame or a file (and its `sheet`), with a row per trial. `columns` maps our names to its own, and `missed`
-      gives any codes for a missed response besides an empty cell and NA.
+    - `trials`: a DataFrame or a file (and its `sheet`), with a row per trial. `columns` maps our names to its own,
+      and `missed` gives any codes for a missed response besides an empty cell and NA.
     - `task`: an MDP, `{condition: MDP}`, or "two-step". Conditions are fitted apart unless `by_condition` is False.
     - `model`: for an MDP, "neutral", "nested" (the default), "precommitted", "fixed" or "anxious", each with optional
       `stickiness`; for the two-step task, "cvar" (the default) or "mean".
@@ -102,94 +104,67 @@ def fit(
     chosen = model_for(task, model, stickiness, bounds, hold)
     if confidence is not None:
         number("confidence", confidence, 0.5, 0.9999, "Write 95% as 0.95.")
-    if shrink and confidence is None:
+    elif shrink:
         raise InputError("Shrinkage weighs each participant by their intervals, so give a confidence.")
-    points = chosen.starts(starts if starts is None else int(number("starts", count("starts", starts), 1, _MOST_STARTS)))
+    if starts is not None:
+        starts = int(number("starts", count("starts", starts), 1, _MOST_STARTS))
     records = Records(trials, chosen.layout, columns, missed, sheet, by_condition)
-    subjects = chosen.subjects(records)
+    study = _Study(chosen, chosen.subjects(records), chosen.starts(starts), workers)
+    if shrink:
+        shrinkage.check_size(min(sum(study.subjects[i].choices > 0 for i in own) for own in study.groups.values()))
     chosen.prepare(chosen.space.natural(search.grid(chosen.space, search.along_tail(chosen.space), 1)))
 
-    def estimated(task: str, confidence: float | None, priors: Mapping[Hashable, search.Prior]) -> list[estimates.Estimate]:
-        jobs = [(chosen, subject, points, confidence, priors.get(subject.key.get("condition"))) for subject in subjects]
-        return cohorts.each(estimates.estimate, jobs, workers, task)
-
-    groups: dict[Hashable, list[int]] = {}
-    for position, subject in enumerate(subjects):
-        groups.setdefault(subject.key.get("condition"), []).append(position)
+    found = study.estimated(f"Fitting {chosen.name}", confidence, {})
+    rows = (estimates.row(chosen, *pair, confidence is not None) for pair in zip(study.subjects, found, strict=True))
+    table = pd.DataFrame(rows)
+    group = study.summary(table)
     if shrink:
-        for members in groups.values():
-            shrinkage.check_size(sum(subjects[each].choices > 0 for each in members))
-    found = estimated(f"Fitting {chosen.name}", confidence, {})
-    table = pd.DataFrame([estimates.row(chosen, *pair, confidence is not None) for pair in zip(subjects, found, strict=True)])
-    free = {name: chosen.space.names.index(name) for name in chosen.shown}
-    free = {name: axis for name, axis in free.items() if chosen.space.free[axis]}
-    summaries = {condition: _summary(table.iloc[members], list(free)) for condition, members in groups.items()}
-    if shrink:
-        priors = {}
-        for condition, members in groups.items():
-            priors[condition], moments = shrinkage.group_prior(chosen.space, [found[each] for each in members])
-            summaries[condition][["group_mean", "group_sd"]] = moments.T[list(free.values())]
-        found = estimated("Shrinking", None, priors)
-        for name, axis in free.items():
-            table.insert(table.columns.get_loc(f"{name}_high") + 1, f"{name}_shrunk", [x.point[axis] for x in found])
-        table["error"] = [first or second.error for first, second in zip(table["error"], found, strict=True)]
+        found = study.shrunk(found, table, group)
     _warn_of_failures(table)
-    group = pd.concat(
-        [
-            rows.assign(condition=[condition] * len(rows))[[*records.keys[1:], *rows]]
-            for condition, rows in summaries.items()
-        ],
-        ignore_index=True,
-    )
-    fitted = [(subject, each.point) for subject, each in zip(subjects, found, strict=True) if not each.error]
+    fitted = [(subject, each.point) for subject, each in zip(study.subjects, found, strict=True) if not each.error]
     return Fit(table, group, chosen, records.table, fitted)
 
 
-def _summary(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    own = table[names]
-    columns = {"mean": own.mean(), "sd": own.std(), "median": own.median(), "fits": own.count()}
-    return pd.DataFrame(columns).rename_axis("parameter").reset_index()
+class _Study:
+    """The subjects, grouped by condition."""
+
+    def __init__(self, model: Model, subjects: list[Subject], starts: np.ndarray, workers: int | None) -> None:
+        self.model, self.subjects, self.starts, self.workers = model, subjects, starts, workers
+        self.axes = [model.space.names.index(name) for name in model.fitted]
+        self.groups: dict[Hashable, list[int]] = {}
+        for position, subject in enumerate(subjects):
+            self.groups.setdefault(subject.key.get("condition"), []).append(position)
+
+    def estimated(self, task: str, confidence: float | None, priors: Mapping[Hashable, Prior]) -> list[Estimate]:
+        jobs = [(self.model, x, self.starts, confidence, priors.get(x.key.get("condition"))) for x in self.subjects]
+        return cohorts.each(estimates.estimate, jobs, self.workers, task)
+
+    def summary(self, table: pd.DataFrame) -> pd.DataFrame:
+        rows = [
+            (condition, name, own.mean(), own.std(), own.median(), own.count())
+            for condition, members in self.groups.items()
+            for name, own in table.loc[members, self.model.fitted].items()
+        ]
+        summary = pd.DataFrame(rows, columns=["condition", "parameter", "mean", "sd", "median", "fits"])
+        return summary if "condition" in table else summary.drop(columns="condition")
+
+    def shrunk(self, found: list[Estimate], table: pd.DataFrame, summary: pd.DataFrame) -> list[Estimate]:
+        """Estimates under each group's prior, which are also added to the tables."""
+        priors, moments = {}, []
+        for condition, members in self.groups.items():
+            priors[condition], own = shrinkage.group_prior(self.model.space, [found[each] for each in members])
+            moments.append(own.T[self.axes])
+        summary[["group_mean", "group_sd"]] = np.concatenate(moments)
+        found = self.estimated("Shrinking", None, priors)
+        for name, axis in zip(self.model.fitted, self.axes, strict=True):
+            table.insert(table.columns.get_loc(f"{name}_high") + 1, f"{name}_shrunk", [x.point[axis] for x in found])
+        table["error"] = [first or second.error for first, second in zip(table["error"], found, strict=True)]
+        return found
 
 
 def _warn_of_failures(table: pd.DataFrame) -> None:
     failed = table[table["error"] != ""]
     if len(failed):
-        message = (
-            f"{len(failed):,} of {len(table):,} fits failed, for participant {listing(failed['participant'].tolist())}; "
-            f"see the 'error' column. {failed['error'].iloc[0]}"
-        )
-        warnings.warn(message, FitWarning, stacklevel=3)
-
-
-class Likelihood:
-    """The plain log likelihood, for other optimisers and samplers: `likelihood(tail=0.3, ...)`, or of an array.
-
-    It is the sum over all participants in `trials`. An array holds the parameters in `names`, whose default ranges
-    are in `bounds`. The arguments are those of `fit`.
-    """
-
-    def __init__(
-        self,
-        trials: Any,
-        task: Any,
-        model: str | None = None,
-        *,
-        columns: Mapping[str, str] | None = None,
-        missed: Any = None,
-        sheet: str | None = None,
-        stickiness: bool = False,
-        hold: Mapping[str, float] | None = None,
-    ) -> None:
-        self._model = model_for(task, model, stickiness, None, hold)
-        self._subjects = self._model.subjects(Records(trials, self._model.layout, columns, missed, sheet, True))
-        spans = {parameter.name: parameter.bounds for parameter in self._model.space.parameters}
-        self.names = [name for name in self._model.shown if spans[name][0] < spans[name][1]]
-        self.bounds = [spans[name] for name in self.names]
-
-    def __call__(self, values: Any = None, /, **named: float) -> float:
-        if values is not None and not hasattr(values, "keys"):
-            if np.shape(values) != (len(self.names),):
-                raise InputError(f"Give {len(self.names)} numbers, for {listing(self.names)}.")
-            values = dict(zip(self.names, values, strict=True))
-        point = self._model.point(self._model.checked(values, "the parameters") | named)
-        return sum(self._model.log_likelihood(subject.data, point) for subject in self._subjects)
+        who = listing(failed["participant"].tolist())
+        message = f"{len(failed):,} of {len(table):,} fits failed, for participant {who}; see the 'error' column."
+        warnings.warn(f"{message} {failed['error'].iloc[0]}", FitWarning, stacklevel=3)

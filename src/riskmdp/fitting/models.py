@@ -86,6 +86,10 @@ class Model(ABC):
         """The parameters that users see, tail first."""
         return sorted((name for name in self.space.names if name not in self.absent), key=lambda name: name != "tail")
 
+    @property
+    def fitted(self) -> list[str]:
+        return [name for name in self.shown if self.space.free[self.space.names.index(name)]]
+
     def checked(self, given: Any, role: str) -> dict[str, Any]:
         """Something for each of some parameters. A table's row may carry other entries too."""
         if isinstance(given, pd.Series):
@@ -106,4 +110,6 @@ class Model(ABC):
 
     def log_likelihood(self, data: Any, point: np.ndarray) -> float:
         nothing = np.zeros(len(point))
-        return float(self.climb(data, point[None].copy(), Limits(point, point, nothing, nothing, nothing, np.inf, np.inf))[0])
+        return float(
+            self.climb(data, point[None].copy(), Limits(point, point, nothing, nothing, nothing, np.inf, np.inf))[0]
+        )

@@ -32,8 +32,10 @@ def intervals(search: Search, confidence: float) -> np.ndarray:
     ends = np.full((len(space.names), 2, 2), np.nan)
     for _ in range(_MOST_TRIES):
         best = search.best
-        restarts = far_apart(search.above(best.value - _depth_for(confidence, False) ** 2 / 2)[0], best.point, space.box)
-        for axis in np.flatnonzero(space.free):
+        restarts = far_apart(
+            search.above(best.value - _depth_for(confidence, False) ** 2 / 2)[0], best.point, space.box
+        )
+        for axis in np.flatnonzero(space.free).tolist():
             depth = _depth_for(confidence, space.parameters[axis].jumps)
             ends[axis] = [_Profile(search, axis, side, depth).end(restarts) for side in (-1, 1)]
         points, values = search.above(best.value)

@@ -62,7 +62,9 @@ class Layout:
 class Records:
     """The user's `table`, with its columns also under our names."""
 
-    def __init__(self, trials: Any, layout: Layout, columns: Any, missed: Any, sheet: str | None, by_condition: bool) -> None:
+    def __init__(
+        self, trials: Any, layout: Layout, columns: Any, missed: Any, sheet: str | None, by_condition: bool
+    ) -> None:
         mapping = layout.mapping(columns)
         self.table, self.unit = _table(trials, layout, mapping, sheet)
         header = list(self.table.columns)

@@ -158,7 +158,7 @@ def confusion(
     cohorts = [simulate(task, name, seed=random, **_apart(own[name])[0]).trials for name in names]
     size = cohorts[0]["participant"].max()
     trials = pd.concat([each.assign(participant=each["participant"] + size * i) for i, each in enumerate(cohorts)])
-    fits = [fit(trials, task, name, **{"confidence": None} | _apart(own[name])[1]) for name in names]
+    fits = [fit(trials, task, name, **_apart(own[name] | {"confidence": None, "shrink": False})[1]) for name in names]
     people = compare(fits, criterion).participants
     shares = pd.crosstab(np.array(names)[(people["participant"] - 1) // size], people["best"], normalize="index")
     return Confusion(

@@ -36,7 +36,9 @@ class Prior(NamedTuple):
 
 def grid(space: Space, box: np.ndarray, stride: int) -> np.ndarray:
     """A point for each setting of the rough parameters within the box."""
-    axes = [np.arange(low, high + 1, stride) if rough else [low] for low, high, rough in zip(*box, space.rough, strict=True)]
+    axes = [
+        np.arange(low, high + 1, stride) if rough else [low] for low, high, rough in zip(*box, space.rough, strict=True)
+    ]
     return np.array(list(product(*axes)), float)
 
 

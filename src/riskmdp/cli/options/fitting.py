@@ -43,7 +43,9 @@ def task_and_models(given: Namespace) -> tuple[Any, list[str]]:
         raise InputError("--common is for --task two-step. Leave it out.")
     else:
         task = model(given)
-    names = [name.strip() for typed in given.models or [catalogue.model_for(task, None).name] for name in typed.split(",")]
+    names = [
+        name.strip() for typed in given.models or [catalogue.model_for(task, None).name] for name in typed.split(",")
+    ]
     return task, list(catalogue.model_names(task) if "all" in names else dict.fromkeys(names))
 
 
@@ -96,7 +98,11 @@ def spelt(table: Any) -> Any:
     from riskmdp.model.labels import spell
 
     def cells(column: Any) -> Any:
-        return column.map(lambda cell: spell(cell) if isinstance(cell, tuple) else cell) if column.dtype == object else column
+        return (
+            column.map(lambda cell: spell(cell) if isinstance(cell, tuple) else cell)
+            if column.dtype == object
+            else column
+        )
 
     return table.apply(cells)
 
@@ -115,7 +121,13 @@ def data(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 def shown(title: str, table: Any) -> list[str]:
     def cell(value: Any) -> Any:
-        return value if not isinstance(value, float) else "" if value != value else f"{value:.{3 if abs(value) < 100 else 6}g}"
+        return (
+            value
+            if not isinstance(value, float)
+            else ""
+            if value != value
+            else f"{value:.{3 if abs(value) < 100 else 6}g}"
+        )
 
     rows = [[cell(value) for value in row] for row in table.head(_MOST_ROWS).itertuples(index=False)]
     more = [f"... and {len(table) - _MOST_ROWS:,} more"] if len(table) > _MOST_ROWS else []

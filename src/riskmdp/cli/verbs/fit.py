@@ -71,8 +71,15 @@ def _lines(tables: dict[str, Any], first: Any) -> list[str]:
     notes = []
     for name, own in people.groupby("model", sort=False):
         done = own[own["error"] == ""]
-        for column, flag, says in (("tail_identified", False, "is not identified"), ("tail_at_bound", True, "is on a bound")):
+        for column, flag, says in (
+            ("tail_identified", False, "is not identified"),
+            ("tail_at_bound", True, "is on a bound"),
+        ):
             if column in done and (flagged := (done[column] == flag).sum()):
                 notes.append(f"{name}: the tail {says} in {flagged:,} of {len(done):,} fits.")
-        notes += [f"{name}: the fit of participant {row.participant} failed. {row.error}" for row in own.itertuples() if row.error]
+        notes += [
+            f"{name}: the fit of participant {row.participant} failed. {row.error}"
+            for row in own.itertuples()
+            if row.error
+        ]
     return [*lines, "", *notes] if notes else lines

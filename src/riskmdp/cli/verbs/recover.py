@@ -26,7 +26,9 @@ def run(given: Namespace) -> Report:
     cohort = {name: getattr(given, name) for name in ("participants", "trials", "steps", "random_starts", "seed")}
     settings = fitting.settings(given) | cohort | {"parameters": fitting.spans(given.parameter, "--parameter")}
     own = settings_by_model(task, names, settings)
-    fitting.check_folder(given, ["recovery", "recovered", "confusion", *(f"simulated_{x}" for x in names)], [given.model])
+    fitting.check_folder(
+        given, ["recovery", "recovered", "confusion", *(f"simulated_{x}" for x in names)], [given.model]
+    )
     recoveries = {name: rm.fitting.recover(task, name, **own[name]) for name in names}
     tables = {
         "recovery": fitting.stacked({name: each.table for name, each in recoveries.items()}),
@@ -40,7 +42,6 @@ def run(given: Namespace) -> Report:
     lines = facts(simulated=f"{given.participants:,} participants a model, seed {given.seed}")
     lines += fitting.shown("Recovery", tables["recovery"])
     if len(names) > 1:
-        settings |= {"confidence": None, "shrink": False}
         confused = rm.fitting.confusion(task, names, criterion=given.criterion, **settings)
         tables["confusion"], plots["confusion"] = confused.table.reset_index(), confused.plot
         lines += fitting.shown(f"Share that each model fits best, by {given.criterion.upper()}", tables["confusion"])

@@ -40,7 +40,7 @@ def opened(source: Any, shared: bool = False) -> Any:
 
 
 def task_of(
-    env: Any, objective: Objective, constraints: Sequence[Constraint], episodes: int, horizon: Any, by_step: bool
+    env: Any, objective: Objective, constraints: Sequence[Constraint], episodes: int, horizon: Any
 ) -> Task:
     from riskmdp.envs import ModelEnv, space_labels
 
@@ -48,7 +48,7 @@ def task_of(
     actions = Labels(space_labels(env.action_space, "action"), "action")
     own = base.mdp if isinstance(base := getattr(env, "unwrapped", env), ModelEnv) else None
     limits = (getattr(getattr(env, "spec", None), "max_episode_steps", None), own.horizon if own else None)
-    limit, by_step = min(filter(None, limits), default=None), by_step or bool(own and own.process.layers > 1)
+    limit, by_step = min(filter(None, limits), default=None), own.process.layers > 1 if own else None
     if horizon is None and limit is None:
         raise InputError(
             "The environment states no time limit. Give horizon= (--horizon), the most steps in an episode."
@@ -85,11 +85,12 @@ class _TableAgent:
 
 
 class EnvironmentWorld:
-    """An `action_mask` in `info` closes actions in the task's `allowed`, as states come to be seen."""
+    """An `action_mask` in `info` is put in the task's `allowed`, as states come to be seen."""
 
     def __init__(self, env: Any, task: Task) -> None:
         self.env, self.task = env, replace(task, allowed=task.allowed.copy())
-        self._seeded = False
+        self._seeded, self._offered = False, task.allowed
+        self._masked = np.zeros(len(task.states), bool)
         self._takes_arrays = hasattr(env.action_space, "nvec")
 
     def play(self, policy: Playable, episodes: int, random: np.random.Generator) -> Steps:
@@ -116,8 +117,10 @@ class EnvironmentWorld:
     def _open_action(self, wanted: Any, step: int, state: int, info: dict[str, Any]) -> int:
         """The action wanted or, if a mask has just closed it, the first that is open; -1 if none is."""
         task, allowed = self.task, self.task.allowed[step, state]
-        if np.shape(mask := info.get("action_mask", ())) == allowed.shape and (allowed > mask).any():
-            task.allowed[step if task.by_step else slice(None), state] &= np.asarray(mask, bool)
+        if np.shape(mask := info.get("action_mask", ())) == allowed.shape:
+            # A state's first mask stands for every step, until another is seen there.
+            steps = step if task.by_step or self._masked[state] else slice(None)
+            task.allowed[steps, state], self._masked[state] = self._offered[steps, state] & np.asarray(mask, bool), True
         if wanted is not None and allowed[action := task.actions.code(wanted)]:
             return action
         if wanted is None and allowed.any():

@@ -12,7 +12,8 @@ from riskmdp.model.outcomes import Outcomes
 
 _MOST_ATOMS = 24
 """For one choice and successor. Past this, values that are close are merged."""
-TUNE = {"weight": 1.0, "power": 0.5, "spread": 1.0, "grow": 1.0, "noise": 1.0}
+_SHARPENING = 2
+"""Draws for playing count each visit this many times: their own noise adds to regret and violation alike."""
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,11 @@ class Evidence:
         self._absorb()
         choices = np.flatnonzero(self._allowed)
         visits = self.visits[choices]
-        unseen = random.standard_gamma(1 / np.maximum(visits, 1) ** (0 if daring else TUNE["power"])) + (visits == 0)
+        unseen = random.standard_gamma(1 if daring else 1 / np.maximum(visits, 1), len(visits)) + (visits == 0)
         signs = np.array([signs[random.integers(len(signs))] for signs in self._signs])
         kept = unseen > 1e-7 * visits
         ending = self._beyond(choices[kept], signs, np.maximum(visits[kept] == 0, daring))
-        return self._model(random, choices[kept], unseen[kept], ending)
+        return self._model(random, choices[kept], unseen[kept], ending, _SHARPENING)
 
     def wary(self, random: np.random.Generator | None = None) -> MDP:
         """The outcomes seen, at their frequencies or at a draw of them. An untried choice is worse than any of them."""
@@ -91,7 +92,7 @@ class Evidence:
         return self._model(random, untried, np.ones(len(untried)), ending)
 
     def _choices(self, steps: Steps) -> np.ndarray:
-        return np.ravel_multi_index((steps.step * self.task.by_step, steps.state, steps.action), self._allowed.shape)
+        return np.ravel_multi_index((steps.step * bool(self.task.by_step), steps.state, steps.action), self._allowed.shape)
 
     def _absorb(self) -> None:
         if not self._waiting:
@@ -139,14 +140,14 @@ class Evidence:
         return digit * np.rint((seen + (signs * spread)[:, None] * ranges) / digit)
 
     def _model(
-        self, random: np.random.Generator | None, extra: np.ndarray, weight: np.ndarray, ending: np.ndarray
+        self, random: np.random.Generator | None, extra: np.ndarray, weight: np.ndarray, ending: np.ndarray, sharpening: int = 1
     ) -> MDP:
         """The outcomes seen and, at each `extra` choice, one that ends the episode."""
         task, atoms, size = self.task, self._atoms, len(self._starts)
         seen, values, starts = atoms.count.astype(float), atoms.mean, self._starts
         if random is not None:
-            seen, starts = random.standard_gamma(seen), random.standard_gamma(starts)
-            error = ~self._risky[:, None] * np.sqrt(atoms.squares) / atoms.count
+            seen, starts = (random.standard_gamma(sharpening * counts) / sharpening for counts in (seen, starts))
+            error = ~self._risky[:, None] * np.sqrt(atoms.squares / sharpening) / atoms.count
             values = values + error * random.standard_normal(values.shape)
         if not starts.any():
             starts = self._allowed[0].any(axis=1).astype(float)

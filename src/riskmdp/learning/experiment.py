@@ -41,7 +41,6 @@ def learn(
     workers: int | None = None,
     horizon: int | None = None,
     model: MDP | None = None,
-    by_step: bool = False,
 ) -> Learning:
     """Learn from episodes alone to do well on the objective within the constraints.
 
@@ -50,18 +49,18 @@ def learn(
     exactly. `seeds` is a list of them, or how many. They run through joblib, on `workers` processes or as
     `joblib.parallel_config` says, and the result does not depend on that.
 
-    For an environment only: `horizon` defaults to its time limit, `model` is one to score against, which the
-    learner does not see, and `by_step` says that its outcomes depend on the step as well as the observation.
+    For an environment only: `horizon` defaults to its time limit, and `model` is one to score against, which
+    the learner does not see.
     """
     constraints, episodes, seeds = checked_constraints(subject_to), count("episodes", episodes), _seeds(seeds)
     learner = _checked_learner(learner)
     if isinstance(world, MDP):
-        if horizon not in (None, world.horizon) or model is not None or by_step:
-            raise InputError("horizon=, model= and by_step= are for an environment. Give a model its own horizon.")
+        if horizon not in (None, world.horizon) or model is not None:
+            raise InputError("horizon= and model= are for an environment. Give a model its own horizon.")
         model, task = world, models.task_of(world, objective, constraints, episodes)
     else:
         horizon = checked_model(model).horizon if horizon is None and model is not None else horizon
-        task = environments.task_of(environments.opened(world), objective, constraints, episodes, horizon, by_step)
+        task = environments.task_of(environments.opened(world), objective, constraints, episodes, horizon)
         task = task if model is None else _matched(task, checked_model(model))
     size = episodes * len(seeds) * 24 * (8 + len(task.signals)) + 400 * episodes
     memory.require(size, f"A table of {episodes * len(seeds):,} episodes", "Ask for fewer episodes or seeds.")
@@ -111,7 +110,7 @@ def _matched(task: Task, model: MDP) -> Task:
     # A plan is scored at states that its episodes have not met, so it must keep to the model's actions there.
     state, action = own.states.codes_of(task.states), own.actions.codes_of(task.actions)
     allowed = np.where((state >= 0)[:, None], own.allowed[:, state[:, None], action], True)
-    return replace(task, allowed=allowed, discount=own.discount, by_step=task.by_step or own.by_step)
+    return replace(task, allowed=allowed, discount=own.discount, by_step=task.by_step)
 
 
 def _optimum(model: MDP | None, task: Task) -> tuple[Result | None, str | None]:

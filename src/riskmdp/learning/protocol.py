@@ -24,8 +24,8 @@ class Task:
     discount: float
     signals: tuple[str, ...]
     """The name of the reward or cost, then those of the further signals."""
-    by_step: bool
-    """Whether outcomes may differ by step."""
+    by_step: bool | None
+    """Whether outcomes may differ by step; None if an environment does not say."""
     objective: Objective
     constraints: tuple[Constraint, ...]
     episodes: int

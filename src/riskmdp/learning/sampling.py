@@ -7,7 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from riskmdp.errors import NotConverged, number
-from riskmdp.learning.evidence import TUNE, Evidence
+from riskmdp.learning.drift import DriftTest
+from riskmdp.learning.evidence import Evidence
 from riskmdp.learning.protocol import Learner, Plan, Steps, Task
 from riskmdp.measures.base import Measure
 from riskmdp.measures.mean import Mean
@@ -16,7 +17,7 @@ from riskmdp.planning.constrained import Constraint, quick
 from riskmdp.planning.dispatch import solve
 from riskmdp.policies.policy import Policy
 
-_GROWTH = 0.02
+_GROWTH = 0.05
 """A plan lasts until the episodes have grown by this share, or the visits to some choice have doubled."""
 _MOST_DARING = 100
 _DRAWS_FOR_THE_MARGIN = 40
@@ -41,6 +42,7 @@ class PosteriorSampling(Learner):
         self._random, self._evidence = random, Evidence(self._task)
         self._played = self._due = self._planned_at = self._dared = 0
         self._warm: Any = None
+        self._drift, self._tested_at = DriftTest(task) if task.by_step is None else None, 0
 
     def plan(self) -> Plan:
         if self._played >= self._due:
@@ -50,8 +52,10 @@ class PosteriorSampling(Learner):
 
     def observe(self, steps: Steps) -> None:
         self._played += len(steps.starts)
+        if self._drift is not None:
+            self._watch(self._drift, steps)
         made = self._evidence.add(steps)
-        if (self._evidence.visits[made] >= self._doubled[made]).any():
+        if self._due and (self._evidence.visits[made] >= self._doubled[made]).any():
             self._due = 0
 
     def final(self) -> Policy:
@@ -67,11 +71,19 @@ class PosteriorSampling(Learner):
     def _heeded(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return constraints
 
+    def _watch(self, drift: DriftTest, steps: Steps) -> None:
+        """All steps share their evidence until they prove to differ. Then each begins afresh on its own."""
+        drift.add(steps)
+        if self._played > 1.25 * self._tested_at:
+            self._tested_at = self._played
+            if drift.found():
+                self._drift, self._evidence, self._due = None, Evidence(replace(self._task, by_step=True)), 0
+
     def _replan(self) -> None:
-        # A posterior cannot know how large an unseen prize may be. So about sqrt(episodes) of them, which leaves the
-        # rate as it is, suppose it huge, and go wherever least is known.
-        daring = min(self._played, _MOST_DARING) if self._dared < TUNE["spread"] * self._played**0.5 else 0
-        length = 1 + (self._dared // 10 if daring else int(_GROWTH * self._played))
+        # A posterior cannot know how large an unseen prize may be. So a few episodes suppose it huge, and go wherever
+        # least is known. Their number grows as a square root, which leaves the rate as it is.
+        daring = min(self._played, _MOST_DARING) if self._dared < self._played**0.5 / 2 else 0
+        length = 1 + (self._dared // 5 if daring else int(_GROWTH * self._played))
         self._dared += length if daring else 0
         model = self._evidence.hopeful(self._random, daring)
         self._policy, self._notes = self._best(model, self._task.constraints)

@@ -8,7 +8,7 @@ from typing import Any
 import riskmdp as rm
 from riskmdp.cli import describe, options
 from riskmdp.cli.options.constraints import add_constraints, constraints
-from riskmdp.cli.options.models import refuse_overwriting
+from riskmdp.cli.options.models import environment, refuse_overwriting
 from riskmdp.cli.output import Report, columns, facts, records
 from riskmdp.errors import InputError
 
@@ -66,9 +66,11 @@ def run(given: Namespace) -> Report:
 
 
 def _environment(given: Namespace) -> Any:
-    if given.discount is not None or given.start or given.terminal or given.no_horizon or given.env:
-        raise InputError("Of the model's options, --play takes only --horizon. Leave out the others.")
-    return given.model
+    if given.discount is not None or given.start or given.terminal or given.no_horizon:
+        raise InputError("Of the model's options, --play takes only --horizon and --env. Leave out the others.")
+    if (env := environment(given)) is None:
+        raise InputError(f"--play is for a Gymnasium id, such as FrozenLake-v1, and {given.model!r} is none.")
+    return env
 
 
 def _late(found: "rm.learning.Learning") -> Any:

@@ -10,7 +10,7 @@ import riskmdp as rm
 
 @pytest.fixture(scope="module")
 def cluster():
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
         yield client
 
 

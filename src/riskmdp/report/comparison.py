@@ -1,7 +1,7 @@
 """The numbers behind the page: at each tail, the best policy for CVaR of the whole return and for nested CVaR."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from riskmdp.errors import InputError, NotConverged, TooLarge
@@ -9,58 +9,58 @@ from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.nested import Nested
 from riskmdp.model.mdp import MDP
 from riskmdp.planning.dispatch import distribution, evaluate, solve
+from riskmdp.planning.frontiers import frontier
 from riskmdp.planning.results import Distribution, Result
 from riskmdp.report.habits import Habits, habits
 
-Bounds = tuple[float, float]
-
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Choice:
     """A solved policy, and what it earns."""
 
     result: Result
     habits: Habits
     returns: Distribution
-    cvar: dict[float, Bounds]
-    """Of its whole return, by tail: 1 for the mean, its own tail, and the frontier's."""
+    cvar: dict[float, float]
+    """The guaranteed CVaR of its whole return, by tail: 1 for the mean, and its own tail."""
+
+    def estimated_cvar(self, tail: float) -> float:
+        """Close enough to plot, and far quicker than a proof."""
+        sign = self.result.policy.sign
+        return self.cvar.get(tail, sign * CVaR(tail).apply(sign * self.returns.outcomes, self.returns.probabilities)[0])
 
 
-@dataclass(eq=False)
 class Comparison:
-    mdp: MDP
-    tails: Sequence[float]
-    """Falling from 1."""
-    tolerance: float | None
-    notes: list[str] = field(default_factory=list)
+    """`tails` fall from 1. A nested objective that has no value stands as the message that says why."""
 
-    def __post_init__(self) -> None:
-        self.frontier_tail = min((tail for tail in self.tails if 0 < tail < 1), default=self.tails[-1])
-        self.neutral = self._plan(CVaR(1), self.tails)
-        self.whole = [self.neutral, *(self._plan(CVaR(tail), [tail]) for tail in self.tails[1:])]
-        self.nested = [self.neutral, *map(self._nested, self.tails[1:])]
+    def __init__(self, mdp: MDP, tails: Sequence[float], tolerance: float | None) -> None:
+        self.mdp, self.tails, self._tolerance = mdp, tails, tolerance
+        self.frontier_tail = min((tail for tail in tails if 0 < tail < 1), default=tails[-1])
+        self.notes: list[str] = []
+        best = frontier(mdp, list(map(CVaR, tails)), tolerance=tolerance)
+        self.whole = [
+            self._choice(result, tails if tail == 1 else [tail], {1.0: mean, tail: result.value})
+            for tail, result, mean in zip(tails, best.results, best.table["mean"], strict=True)
+        ]
+        self.neutral = self.whole[0]
+        self.nested = [self.neutral, *map(self._nested, tails[1:])]
 
-    def _nested(self, tail: float) -> Plan | str:
+    def _nested(self, tail: float) -> Choice | str:
         try:
-            return self._plan(Nested(CVaR(tail)), [tail])
+            return self._choice(self._attempt(solve, Nested(CVaR(tail))), [tail], {})
         except TooLarge:
             raise
         except InputError as error:  # with no discount, nested risk can be infinite where the return's is not
             return str(error)
 
-    def _plan(self, objective: CVaR | Nested, tails: Sequence[float]) -> Plan:
-        mdp = self.mdp
-        result = self._attempt(solve, objective)
-        policy, known = result.policy, {objective.tail: result.bounds} if isinstance(objective, CVaR) else {}
-        cvar = {
-            tail: known.get(tail) or self._attempt(evaluate, policy, CVaR(tail)).bounds
-            for tail in {1.0, self.frontier_tail, *tails}
-        }
-        return Plan(result, habits(mdp, policy), self._attempt(distribution, policy), cvar)
+    def _choice(self, result: Result, tails: Sequence[float], known: dict[float, float]) -> Choice:
+        policy, unknown = result.policy, {1.0, *tails} - set(known)
+        cvar = known | {tail: self._attempt(evaluate, policy, CVaR(tail)).value for tail in unknown}
+        return Choice(result, habits(self.mdp, policy), self._attempt(distribution, policy), cvar)
 
     def _attempt(self, work: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return work(self.mdp, *arguments, tolerance=self.tolerance)
+            return work(self.mdp, *arguments, tolerance=self._tolerance)
         except NotConverged as error:
             if error.result is None:
                 raise

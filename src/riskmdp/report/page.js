@@ -12,7 +12,6 @@ const slider = document.getElementById("tail");
 
 const percent = (share) => `${+(100 * share).toPrecision(3)}%`;
 const figure = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 4 }) ?? "unbounded";
-const guaranteed = (bounds) => bounds[data.sign > 0 ? 0 : 1];
 const worst = (tail) => ({ 0: "worst case", 1: "mean" })[tail] ?? `mean of the worst ${percent(tail)}`;
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
@@ -39,12 +38,8 @@ function actionText(plan, state) {
 function showFigures(list, plan, tail) {
   const figures = [["Objective", plan.value], [`Mean ${data.total}`, plan.mean]];
   if (tail < 1) figures.push([capital(worst(tail)), plan.cvar]);
-  list.replaceChildren(
-    ...figures.flatMap(([name, bounds]) => [
-      element("dt", name),
-      element("dd", figure(guaranteed(bounds)), { title: `Between ${bounds[0]} and ${bounds[1]}` }),
-    ]),
-  );
+  list.replaceChildren(...figures.flatMap(([name, value]) => [element("dt", name), element("dd", figure(value))]));
+  list.querySelector("dd").title = `The optimum is between ${plan.bounds[0]} and ${plan.bounds[1]}`;
 }
 
 function showTable(target, plan) {
@@ -107,12 +102,11 @@ function showReturns(target, plan, family, tail) {
     hovertemplate: "%{x:.4~g}: %{y:.2%}<extra></extra>",
   });
   const rest = plan.chance.map((chance, bar) => Math.max(chance - plan.inTail[bar], 0));
-  const at = guaranteed(plan.cvar);
   const tallest = 1.05 * Math.max(...plan.chance);
   const traces = [
     bars(tail < 1 ? `worst ${percent(tail)}` : "all episodes", plan.inTail, family.colour),
     { ...bars("the rest", rest, family.pale), showlegend: tail < 1 },
-    { name: worst(tail), x: [at, at], y: [0, tallest], mode: "lines", hoverinfo: "x",
+    { name: worst(tail), x: [plan.cvar, plan.cvar], y: [0, tallest], mode: "lines", hoverinfo: "x",
       line: { color: INK, dash: "dash", width: 1.2 } },
   ];
   draw(target, traces, {
@@ -130,8 +124,8 @@ function showFrontier(position) {
   const traces = Object.entries(FAMILIES).map(([key, family]) => ({
     name: family.name,
     mode: "lines+markers",
-    x: data[key].map((plan) => plan.mean && guaranteed(plan.mean)),
-    y: data[key].map((plan) => plan.mean && guaranteed(plan.frontierCvar)),
+    x: data[key].map((plan) => plan.mean),
+    y: data[key].map((plan) => plan.frontierCvar),
     text: data.tails.map((tail) => `tail ${tail}`),
     hovertemplate: "%{text}: mean %{x:.4~g}, CVaR %{y:.4~g}",
     line: { color: family.pale, width: 1.5 },
@@ -152,7 +146,7 @@ function verdict(position) {
   const [plan, tail] = [data.whole[position], data.tails[position]];
   if (tail === 1) return "This is the best policy on average. Move the slider to plan for the bad episodes.";
   const change = (from, to) => {
-    const [before, after] = [from, to].map((bounds) => figure(guaranteed(bounds)));
+    const [before, after] = [from, to].map(figure);
     return before === after ? `stays at ${after}` : `goes from ${before} to ${after}`;
   };
   return (
@@ -193,9 +187,10 @@ function begin() {
   }
   document.getElementById("model").textContent = data.model;
   document.getElementById("method").textContent = [
-    "Each figure is the worse end of proven bounds; point at it to see both ends. The histograms are computed, and",
-    `their end bars take in anything beyond. Usual actions and time spent come from ${data.episodes.toLocaleString("en")}`,
-    "simulated episodes; where none went, the action is the one that the policy would open with.",
+    "Each figure is the worse end of proven bounds; point at an objective for both. The histograms are computed, and",
+    "their end bars take in anything beyond. The frontier's heights are estimated from them. Usual actions and time",
+    `spent come from ${data.episodes.toLocaleString("en")} simulated episodes; where none went, the action is the one`,
+    "that the policy would open with.",
     ...data.notes,
   ].join(" ");
   slider.max = data.tails.length - 1;

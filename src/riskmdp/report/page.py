@@ -15,7 +15,7 @@ from riskmdp.errors import InputError, TooLarge, number
 from riskmdp.measures.cvar import CVaR
 from riskmdp.model.labels import spell
 from riskmdp.model.mdp import MDP, checked_model
-from riskmdp.report.comparison import Comparison, Plan
+from riskmdp.report.comparison import Choice, Comparison
 from riskmdp.report.habits import EPISODES
 from riskmdp.runtime import extras, files
 
@@ -56,16 +56,15 @@ def _asset(name: str) -> str:
 
 def _data(comparison: Comparison) -> dict[str, Any]:
     mdp, geometry = comparison.mdp, comparison.mdp.geometry
-    plans = [plan for plan in (*comparison.whole, *comparison.nested) if isinstance(plan, Plan)]
+    choices = [choice for choice in (*comparison.whole, *comparison.nested) if isinstance(choice, Choice)]
     mapped = geometry if geometry is not None and math.prod(geometry.shape) <= _MOST_CELLS else None
     shown = np.arange(len(mdp.state_labels))
     if not mapped and len(shown) > _MOST_ROWS:
-        shown = np.sort(np.argsort(-sum(plan.habits.visits for plan in plans), kind="stable")[:_MOST_ROWS])
-    centres, width = _bins(plans)
+        shown = np.sort(np.argsort(-sum(choice.habits.visits for choice in choices), kind="stable")[:_MOST_ROWS])
+    centres, width = _bins(choices)
     return {
         "model": _summary(mdp),
         "total": mdp.total,
-        "sign": mdp.sign,
         "notes": comparison.notes,
         "episodes": EPISODES,
         "tails": comparison.tails,
@@ -86,8 +85,8 @@ def _data(comparison: Comparison) -> dict[str, Any]:
         "neutralCvar": [_finite(comparison.neutral.cvar[tail]) for tail in comparison.tails],
         **{
             family: [
-                {"refused": plan} if isinstance(plan, str) else _plan(comparison, plan, tail, shown, centres)
-                for plan, tail in zip(getattr(comparison, family), comparison.tails, strict=True)
+                {"refused": choice} if isinstance(choice, str) else _choice(comparison, choice, tail, shown, centres)
+                for choice, tail in zip(getattr(comparison, family), comparison.tails, strict=True)
             ]
             for family in ("whole", "nested")
         },
@@ -104,11 +103,11 @@ def _summary(mdp: MDP) -> str:
     )
 
 
-def _bins(plans: list[Plan]) -> tuple[np.ndarray, float]:
+def _bins(choices: list[Choice]) -> tuple[np.ndarray, float]:
     """The centres and width of bars that all the histograms share: one for each outcome, if those are few."""
-    ends = np.array([plan.returns.quantile([0.001, 0.999]) for plan in plans])
+    ends = np.array([choice.returns.quantile([0.001, 0.999]) for choice in choices])
     step = float(ends.max() - ends.min()) / _BINS or 1.0
-    outcomes = np.concatenate([plan.returns.outcomes for plan in plans])
+    outcomes = np.concatenate([choice.returns.outcomes for choice in choices])
     distinct = outcomes[np.unique(np.round(outcomes / step * 1e3), return_index=True)[1]]
     if len(distinct) <= _BINS:
         return distinct, float(np.clip(np.diff(distinct).min(initial=np.inf), step / 2, 4 * step))
@@ -117,22 +116,25 @@ def _bins(plans: list[Plan]) -> tuple[np.ndarray, float]:
     return ends.min() + step * np.arange(math.ceil(np.ptp(ends) / step) + 1), step
 
 
-def _plan(comparison: Comparison, plan: Plan, tail: float, shown: np.ndarray, centres: np.ndarray) -> dict[str, Any]:
-    returns, mdp = plan.returns, comparison.mdp
+def _choice(
+    comparison: Comparison, choice: Choice, tail: float, shown: np.ndarray, centres: np.ndarray
+) -> dict[str, Any]:
+    returns, mdp = choice.returns, comparison.mdp
     in_tail = tail * CVaR(tail).apply(mdp.sign * returns.outcomes, returns.probabilities)[1]
     bar = np.searchsorted((centres[1:] + centres[:-1]) / 2, returns.outcomes)
     return {
-        "value": _finite(plan.result.bounds),
-        "mean": _finite(plan.cvar[1.0]),
-        "cvar": _finite(plan.cvar[tail]),
-        "frontierCvar": _finite(plan.cvar[comparison.frontier_tail]),
+        "value": _finite(choice.result.value),
+        "bounds": list(map(_finite, choice.result.bounds)),
+        "mean": _finite(choice.cvar[1.0]),
+        "cvar": _finite(choice.cvar[tail]),
+        "frontierCvar": _finite(choice.estimated_cvar(comparison.frontier_tail)),
         "inTail": np.bincount(bar, in_tail, len(centres)).round(7).tolist(),
         "chance": np.bincount(bar, returns.probabilities, len(centres)).round(7).tolist(),
-        "action": plan.habits.action[shown].tolist(),
-        "share": plan.habits.share[shown].round(2).tolist(),
-        "visits": plan.habits.visits[shown].round(6).tolist(),
+        "action": choice.habits.action[shown].tolist(),
+        "share": choice.habits.share[shown].round(2).tolist(),
+        "visits": choice.habits.visits[shown].round(6).tolist(),
     }
 
 
-def _finite(bounds: tuple[float, float]) -> list[float | None]:
-    return [bound if math.isfinite(bound) else None for bound in bounds]
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

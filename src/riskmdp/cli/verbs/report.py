@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
 from riskmdp.cli import options
 from riskmdp.cli.options.models import refuse_overwriting
@@ -26,15 +25,9 @@ def run(given: Namespace) -> Report:
     title = given.title or f"What caution buys: {Path(given.model).name}"
     mdp = options.model(given)
     compared = page.write(mdp, given.out, tails=tails, title=title, tolerance=given.tolerance)
-    worse = 0 if mdp.sign > 0 else 1
-    rows: list[dict[str, Any]] = [
-        {
-            "tail": tail,
-            "cvar": plan.result.value,
-            "mean": plan.cvar[1.0][worse],
-            "cvar_if_neutral": compared.neutral.cvar[tail][worse],
-        }
-        for tail, plan in zip(compared.tails, compared.whole, strict=True)
+    rows = [
+        {"tail": tail, "cvar": best.cvar[tail], "mean": best.cvar[1], "cvar_if_neutral": compared.neutral.cvar[tail]}
+        for tail, best in zip(compared.tails, compared.whole, strict=True)
     ]
     table = columns(["tail", "best CVaR", "its mean", "CVaR of the best on average"], [[*r.values()] for r in rows])
     return Report(

@@ -51,11 +51,13 @@ def load(path: str | PathLike[str], *, model: MDP | None = None) -> Any:
             f"{file} is damaged, or is not a saved policy ({str(error)[:200]}). Copy or save it again."
         ) from None
     if model is not None and policy.made_for != checked_model(model).fingerprint:
-        raise InputError(
-            f"{file} was made for the model with fingerprint {policy.made_for or 'unknown'}, and this one has "
-            f"{model.fingerprint}: their outcomes, start, discount or horizon differ. Solve again, or leave the "
-            f"model out to use the policy anyway."
+        cause = (
+            f"was made for the model with fingerprint {policy.made_for}, and this one has {model.fingerprint}: their "
+            f"outcomes, start, discount or horizon differ"
+            if policy.made_for
+            else "does not say which model it was made for"
         )
+        raise InputError(f"{file} {cause}. Solve again, or leave the model out to use the policy anyway.")
     return loaded
 
 

@@ -23,12 +23,13 @@ _NO_DRIFT = kernels.Drift(np.zeros(0), np.zeros(0), np.zeros(0), 0.0)
 class Augmented(Model):
     """Policies act on the ladder `played`, which errs against them, and bounds come from one that errs for them."""
 
-    def __init__(self, unrolling: Unrolling, played: Ladder, bounding: Ladder, drifting: Sequence[bool]) -> None:
+    def __init__(self, unrolling: Unrolling, played: Ladder, bounding: Ladder, drifting: Sequence[bool], rounds: bool = False) -> None:
         self.unrolling, self.played, self.bounding, self.drifting = unrolling, played, bounding, drifting
         self.process, self.exact = unrolling.process, played is bounding
         self.work = sum(played.widths[:-1]) * self.process.outcomes_per_step
-        self.flips_coins = bool(played.interpolated)
+        self.rounds, self.flips_coins = rounds, bool(played.interpolated)
         self._kind = np.uint8 if np.diff(self.process.graph.first_row).max() <= 256 else np.int32
+        self._bounds: dict[Question, float] = {}
         self._last: tuple[Question, np.ndarray, float] | None = None
 
     def totals(self, criterion: int, bounding: bool = False) -> np.ndarray:
@@ -44,9 +45,11 @@ class Augmented(Model):
         return self._last[1:]
 
     def bound(self, question: Question) -> float:
-        return (
-            self.best(question) if self.exact else self._sweep(self.bounding, question, self.bounding.interpolated)
-        )[1]
+        if self.exact:
+            return self.best(question)[1]
+        if question not in self._bounds:
+            self._bounds[question] = self._sweep(self.bounding, question, self.bounding.interpolated)[1]
+        return self._bounds[question]
 
     def _by_step(self, table: np.ndarray, ladder: Ladder) -> list[np.ndarray]:
         size, end, parts = self.process.size, 0, []

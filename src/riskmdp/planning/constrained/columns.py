@@ -46,6 +46,8 @@ class Column:
 class Model(ABC):
     exact: bool = True
     """Whether `best` and `bound` give the same value."""
+    rounds: bool = False
+    """Whether its totals are rounded to a grid."""
     flips_coins: bool = False
     """Whether its plans round their totals at random."""
     work: float = 0.0

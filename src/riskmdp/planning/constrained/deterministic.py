@@ -8,7 +8,7 @@ import numpy as np
 
 from riskmdp.planning.constrained.columns import Column
 from riskmdp.planning.constrained.criteria import at
-from riskmdp.planning.constrained.search import Plan
+from riskmdp.planning.constrained.generation import Plan
 
 _WORK, _MOST_TRIALS = 3e8, 3000
 

@@ -10,8 +10,9 @@ from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.constrained.columns import Column, Question
 from riskmdp.planning.constrained.constraints import Constraint
 from riskmdp.planning.constrained.criteria import criteria_for
+from riskmdp.planning.constrained.generation import Generation
 from riskmdp.planning.constrained.planner import Found, highest
-from riskmdp.planning.constrained.resolution import Resolution
+from riskmdp.planning.constrained.resolution import Fineness, Resolution
 from riskmdp.planning.constrained.scoring import Score, score
 from riskmdp.planning.constrained.stages import Unrolling
 from riskmdp.policies.policy import Policy
@@ -44,11 +45,12 @@ def plan(
     criteria = criteria_for(mdp, objective, constraints)
     unrolling = Unrolling(mdp.process, criteria)
     cells = max(round(totals ** (1 / max(len(unrolling.tracked), 1))), 8)
-    model = Resolution(unrolling, cells, tolerance, spare_work=2e5).gridded(bounded=False)
+    model = Resolution(unrolling, Fineness(cells, tolerance, len(unrolling.tracked)), spare_work=2e5).gridded(bounded=False)
     pool: list[Column] = []
 
     def best(chosen: list[int], hints: Sequence[Question] = ()) -> Found:
-        return highest(model, criteria, chosen, Tolerance(None, tolerance, criteria[chosen[0]].typical), pool, hints)
+        wanted = Tolerance(None, tolerance, criteria[chosen[0]].typical)
+        return highest(Generation(model, criteria, chosen, wanted, pool), hints)
 
     every = list(range(len(criteria)))
     found = best(every, warm or ())

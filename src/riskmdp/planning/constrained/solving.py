@@ -16,13 +16,15 @@ from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.constrained.constraints import Infeasible, checked_constraints
 from riskmdp.planning.constrained.criteria import NOISE, Criterion, criteria_for
 from riskmdp.planning.constrained.deterministic import without_coins
-from riskmdp.planning.constrained.planner import Found, Planner, highest
+from riskmdp.planning.constrained.planner import Found, Planner
 from riskmdp.planning.constrained.results import ConstrainedResult, LimitFrontier
-from riskmdp.planning.constrained.search import Plan
+from riskmdp.planning.constrained.generation import Generation, Plan
+from riskmdp.planning.constrained.search import Search
 from riskmdp.runtime import progress
 
 _THREE_DIGITS = 1e-3
 _DEFAULT_LIMITS = 11
+_WORK_ON_BEST_LEVEL = 3e8
 
 
 class _Problem:
@@ -50,7 +52,8 @@ class _Problem:
         """The best level of one constraint."""
         criterion = self.criteria[index]
         size = min(criterion.typical, abs(criterion.limit) or math.inf)
-        return self.planner.solve(self.criteria, [index, *subject_to], Tolerance(None, _THREE_DIGITS, size))
+        wanted = Tolerance(None, _THREE_DIGITS, size)
+        return self.planner.solve(self.criteria, [index, *subject_to], wanted, _WORK_ON_BEST_LEVEL)
 
     def infeasible(self) -> Infeasible:
         for index in range(1, len(self.criteria)):
@@ -96,10 +99,10 @@ class _Problem:
     def deterministic(self, found: Found) -> ConstrainedResult:
         mixed, plan, pool = self.checked(found), found.plan, found.pool
         assert plan
-        if plan.model.flips_coins:
-            model, pool = self.planner.resolved(coins=False), []
+        if plan.model.flips_coins and found.fineness:
+            model, pool = self.planner.resolved(found.fineness, coins=False), []
             chosen = list(range(len(self.criteria)))
-            plan = highest(model, self.criteria, chosen, self.wanted, pool, [plan.question], hopeless=-math.inf).plan
+            plan = Search(Generation(model, plan.question.criteria, chosen, self.wanted, pool), [plan.question]).best
         if plan is None or (plan := without_coins(plan, pool)) is None:
             raise NotConverged(
                 "No deterministic policy was found that meets all the constraints; there may be none. Ease a limit, "
@@ -130,7 +133,7 @@ def solve(
     """The best policy that meets the constraints. Raises `Infeasible` if none does."""
     problem = _Problem(mdp, objective, subject_to, tolerance)
     found = problem.optimum()
-    if found.high == -math.inf:
+    if found.infeasible:
         raise problem.infeasible()
     return problem.deterministic(found) if deterministic else problem.checked(found)
 
@@ -145,7 +148,7 @@ def sweep(
     for position, limit in enumerate(limits):
         limited = problem.with_first_limit(limit)
         found = limited.optimum()
-        results.append(result := None if found.high == -math.inf else limited.checked(found))
+        results.append(result := None if found.infeasible else limited.checked(found))
         numbers = (result.value, *result.bounds, result.levels[0], result.shadow_prices[0]) if result else [np.nan] * 5
         rows.append((limit, result is not None, *numbers, result.policy if result else None))
         progress.report("Sweeping the limit", (position + 1) / len(limits))

@@ -82,3 +82,31 @@ def test_masked_actions_are_never_taken(learner):
 def test_bad_environments_are_refused_by_name(world, asked, message):
     with pytest.raises(rm.InputError, match=message):
         rm.learn(world, episodes=2, **asked)
+
+
+class Tide(gym.Env):
+    """The action that pays changes with the step, which the observation does not show."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        return 0, self.np_random.random() < (0.8 if action == self.time % 2 else 0.2), self.time == 4, False, {}
+
+
+def test_outcomes_that_differ_by_step_are_noticed():
+    assert rm.learn(Tide(), episodes=400, horizon=4).policy.table()["action"].tolist() == [1, 0, 1, 0]
+
+
+def test_steps_that_do_not_differ_raise_no_alarm():
+    class Watching(rm.learning.PosteriorSampling):
+        def final(self):
+            assert self._drift is not None
+            return super().final()
+
+    assert rm.learn("FrozenLake-v1", episodes=1500, learner=Watching()).episodes["total_reward"].tail(500).mean() > 0.5

@@ -90,12 +90,15 @@ class EnvironmentWorld:
     def __init__(self, env: Any, task: Task) -> None:
         self.env, self.task = env, replace(task, allowed=task.allowed.copy())
         self._seeded, self._offered = False, task.allowed
+        self._playing: tuple[Any, Any] = (None, None)
         self._masked = np.zeros(len(task.states), bool)
         self._takes_arrays = hasattr(env.action_space, "nvec")
 
     def play(self, policy: Playable, episodes: int, random: np.random.Generator) -> Steps:
         task, labels, starts, codes, values = self.task, self.task.states.values, [], [], []
-        agent = policy.agent(random) if isinstance(policy, Policy) else _TableAgent(task, policy)
+        if policy is not self._playing[0]:
+            self._playing = (policy, policy.agent(random) if isinstance(policy, Policy) else _TableAgent(task, policy))
+        agent = self._playing[1]
         for episode in range(episodes):
             first, info = self.env.reset(seed=None if self._seeded else int(random.integers(2**31)))
             self._seeded, state = True, self._code(first)

@@ -31,13 +31,13 @@ class Row:
         return f"| {self.work} | {self.measured:.3g} {self.unit} | {target} | {verdict} | {self.note} |"
 
 
-def timed(work, budget=1.0):
+def timed(work, budget=1.0, once=False):
     """The least time of a warm call, repeated for about `budget` seconds, and its result.
 
     A first call that takes over 20 s stands as it is, so warm long work up on a small input.
     """
     times = []
-    while not times or (times[0] < 20 and (len(times) < 2 or sum(times[1:]) < budget)):
+    while not times or (not once and times[0] < 20 and (len(times) < 2 or sum(times[1:]) < budget)):
         began = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - began)
@@ -58,3 +58,10 @@ class Bench:
     def yardstick(self):
         """Seconds that QuantEcon takes to solve cliffwalk-3294 for the mean."""
         return timed(peers.quantecon(problems.Arrays.of(self.cliffwalk)))[0]
+
+    def in_yardsticks(self, work, seconds, at_most):
+        note = f"{seconds:.3g} s; QuantEcon takes {self.yardstick:.3g} s"
+        return Row(work, seconds / self.yardstick, "QuantEcon solves", at_most, note=note)
+
+    def hau(self, name):
+        return rm.read(self.models / "hau" / f"{name}.csv", discount=0.9, start=problems.HAU[name][0])

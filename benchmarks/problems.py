@@ -7,6 +7,17 @@ from scipy import sparse
 
 import riskmdp as rm
 
+# Hau's models at discount 0.9: the start, and from independent solvers the mean, Nested(CVaR(0.25)) and CVaR(0.25).
+HAU = {
+    "machine": (1, -2.385044, -20, (-6.4293, -6.4281)),
+    "ruin": (5, 5.491624, 0, (1.5445, 1.5447)),
+    "riverswim": (9, 58.358876, 50, (49.999, 50.005)),
+    "cliff": (37, -9.366962, -10, (-9.8654, -9.8638)),
+    "inventory1": (10, 245.017668, 166.172063, (225.968, 226.001)),
+    "population": (44, -13107.294992, -14349, (-14349.38, -14348.56)),
+    "inventory2": (20, 454.111724, 147.766274, (298.72, 299.12)),
+}
+
 
 @dataclass
 class Arrays:

@@ -64,11 +64,17 @@ def policy(mdp: "rm.MDP", chosen: "rm.Policy") -> list[str]:
         budget = chosen.sign * chosen.budget.start
         title += f"{',' if chosen.horizon else ''} with its opening budget of {budget:.6g}"
         notes = [f"After each step the budget becomes (budget - {mdp.pays}) / discount, and the actions may change."]
-    agent, geometry = chosen.agent(seed=0), mdp.geometry
+    elif chosen.memory or len(chosen.decisions.weight):
+        notes = ["This is one draw of how it opens. It may randomise and use its memory; --json gives every rule."]
+
+    def opening(state: Any) -> Any:
+        return chosen.agent(seed=0).start(state)
+
+    geometry = mdp.geometry
     if geometry is not None and geometry.shape[1] <= _WIDEST_MAP:
         rows = [["#"] * geometry.shape[1] for _ in range(geometry.shape[0])]
         for code, (state, (row, column)) in enumerate(zip(mdp.states, geometry.cells, strict=True)):
-            action = agent.start(state)
+            action = opening(state)
             ends = geometry.terminal[code] or action is None
             rows[row][column] = (
                 f"{geometry.reward[code]:+g}" if ends else _ARROWS.get(geometry.way(action), str(action)[:1])
@@ -76,6 +82,6 @@ def policy(mdp: "rm.MDP", chosen: "rm.Policy") -> list[str]:
         width = 1 + max(len(cell) for cells in rows for cell in cells)
         return [title + ":", *("".join(cell.rjust(width) for cell in cells) for cells in rows), *notes]
     states = mdp.states
-    rules = [(spell(s), "(ends)" if (a := agent.start(s)) is None else spell(a)) for s in states[:_MOST_RULES]]
+    rules = [(spell(s), "(ends)" if (a := opening(s)) is None else spell(a)) for s in states[:_MOST_RULES]]
     more = [f"... and {len(states) - _MOST_RULES:,} more states; --json gives them all."] * (len(states) > _MOST_RULES)
     return [title + ":", *columns(["state", "action"], rules), *more, *notes]

@@ -109,12 +109,12 @@ class Process:
         low, high = recurring.min(initial=0) * self.duration, recurring.max(initial=0) * self.duration
         return float(low + reward.min(initial=0)), float(high + reward.max(initial=0))
 
-    def steps_until(self, negligible: float) -> int:
-        """Without a horizon, the step after which the rest of any return is worth less than `negligible`."""
-        low, high = self.return_range
-        if self.discount == 0 or high - low <= negligible:
+    def steps_until(self, negligible: float, spread: float | None = None) -> int:
+        """Without a horizon, the step after which the rest of any return, or a `spread` in it, is `negligible`."""
+        spread = float(np.ptp(self.return_range)) if spread is None else spread
+        if self.discount == 0 or spread <= negligible:
             return 1
-        return math.ceil(math.log(negligible / (high - low)) / math.log(self.discount))
+        return math.ceil(math.log(negligible / spread) / math.log(self.discount))
 
     def paying(self, reward: np.ndarray) -> "Process":
         """The same process with another reward for each outcome."""

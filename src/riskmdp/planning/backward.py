@@ -42,9 +42,8 @@ class Profiles:
         self.now = profiles.Table(first, np.hstack([np.tile(last, process.size), ended]))
         self.chosen = self.now
         longest = max(process.longest_row, len(process.start))
-        self.space = profiles.Space(
-            np.empty((2, longest + 3), np.int64), np.empty((3, longest)), np.empty((5, 4, 1024))
-        )
+        cursors, work = np.empty((2, longest + 3), np.int64), np.empty((5, 4, 1024))
+        self.space = profiles.Space(cursors, np.empty((3, longest)), work, np.zeros(process.size))
         self.room, self.spent = 4096, 0
 
     def step_back(self, step: int, span: np.ndarray, widths: np.ndarray, menu: profiles.Menu) -> None:

@@ -30,16 +30,19 @@ _HINGES = dict.fromkeys((BELOW, ABOVE), losses.HINGE)
 
 
 class Budgeted:
-    def __init__(self, chain: Chain, tolerance: Tolerance, openings: Sequence[float] = ()) -> None:
-        self.run = Following(chain, tolerance.allowed(0, 0) / 300, openings)
+    def __init__(
+        self, chain: Chain, tolerance: Tolerance, openings: Sequence[float] = (), mean_only: bool = False
+    ) -> None:
+        self.run = Following(chain, tolerance.allowed(0, 0) / (10 if mean_only else 300), openings, mean_only)
         self.tolerance = tolerance
 
     def means(self) -> np.ndarray:
         """Rows of lower and upper bounds on the mean, with a column for each opening budget."""
-        return self._nested(Mean(), self.tolerance)
+        few = self.run.histories.finished and not self.run.histories.merged
+        return self._nested(Mean(), self.tolerance.times(1e-6 if few else 1))
 
     def nested(self, measure: Measure) -> Bounds:
-        if measure.neutral and not self.run.histories.merged:
+        if measure.neutral and not self.run.histories.merged and self.run.histories.finished:
             return self._exactly(measure)
         self._refuse_if_endless(Nested(measure), measure.neutral)
         low, high = self._nested(measure, self.tolerance)[:, 0]

@@ -9,6 +9,7 @@ import numpy as np
 
 from riskmdp.errors import InputError
 from riskmdp.measures.entropic import Entropic
+from riskmdp.measures.mean import Mean
 from riskmdp.measures.nested import Nested, Objective
 from riskmdp.model.mdp import MDP, checked_model
 from riskmdp.model.process import Process
@@ -17,6 +18,7 @@ from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.answers import SIX_DIGITS, THREE_DIGITS, TWO_DIGITS
 from riskmdp.planning.budgeted import Budgeted
 from riskmdp.planning.chain import Chain
+from riskmdp.planning.following import steps_to_follow
 from riskmdp.planning.plans import Plan, Rules
 from riskmdp.planning.results import Distribution, Result
 from riskmdp.policies.binding import Binding
@@ -76,7 +78,7 @@ def evaluate(
     mdp = binding.mdp
     if binding.policy.budget:
         simplest, wanted = methods.simplest(mdp.process, objective), answers.tolerance(mdp, tolerance, THREE_DIGITS)
-        budgeted = Budgeted(Chain.of(binding), wanted)
+        budgeted = Budgeted(Chain.of(binding), wanted, mean_only=simplest == Nested(Mean()))
 
         def optimum(gap: Tolerance) -> float:
             return methods.plans(mdp.process, [simplest], [gap], with_policy=False)[0].high
@@ -133,7 +135,8 @@ def _opened(mdp: MDP, policy: Policy, budgets: Sequence[float]) -> Policy:
     if len(policies) == 1:
         return policies[0]
     chain = Chain.of(Binding(mdp, policies[0]))
-    runs = [forward.follow(chain, np.array([budget]), 1e-6 * mdp.process.typical_reward, 2000) for budget in budgets]
+    steps = steps_to_follow(mdp.process, 1e-6 * mdp.process.typical_reward)
+    runs = [forward.follow(chain, np.array([budget]), steps, 2000) for budget in budgets]
     return policies[int(np.argmax([run.outcomes @ run.probabilities for run in runs]))]
 
 

@@ -26,13 +26,13 @@ class Histories:
     """By step, the chance of being in each state."""
 
 
-def follow(chain: Chain, openings: np.ndarray, negligible: float, quota: int) -> Histories:
+def follow(chain: Chain, openings: np.ndarray, steps: int | None, quota: int) -> Histories:
     """Exact while there are at most `quota` histories; beyond that, those with near totals are merged.
 
-    Totals are counted as if from the first of the opening budgets. They stop once the rest is `negligible`.
+    Totals are counted as if from the first of the opening budgets. With no `steps`, they run until nothing is paid.
     """
-    process, quiet = chain.process, 0
-    steps = _MOST_STEPS + process.size if process.undiscounted else process.horizon or process.steps_until(negligible)
+    process, quiet, open_ended = chain.process, 0, steps is None
+    steps = steps or _MOST_STEPS + process.size
     memory.require(200 * quota * process.longest_row, "Following this policy's budget", "Allow a larger tolerance.")
     state, total = np.tile(process.start, len(openings)), np.repeat(openings[0] - openings, len(process.start))
     mass = np.tile(process.start_probability, len(openings)) / len(openings)
@@ -51,7 +51,7 @@ def follow(chain: Chain, openings: np.ndarray, negligible: float, quota: int) ->
         live = ~over & (mass > 0)
         state, mass, total = state[live], mass[live], total[live]
         quiet = 0 if paying > _NO_CHANCE else quiet + 1
-        if not len(state) or (process.undiscounted and (mass.sum() < _NO_CHANCE or quiet > process.size)):
+        if not len(state) or (open_ended and (mass.sum() < _NO_CHANCE or quiet > process.size)):
             break
         if not merged:
             mass, state, total = ragged.pooled(mass, state, total)
@@ -60,7 +60,7 @@ def follow(chain: Chain, openings: np.ndarray, negligible: float, quota: int) ->
             state, mass, total = _merged(state, mass, total, quota)
         progress.report("Following the policy", step / steps)
     else:
-        if process.undiscounted:
+        if open_ended:
             raise TooLarge(f"Some of this policy's episodes still pay after {steps:,} steps. Give the model a horizon.")
     finished = not len(state) or steps == process.horizon
     mass, total = map(np.concatenate, zip(*ended, (mass, total), strict=True))

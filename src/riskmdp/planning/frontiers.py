@@ -28,9 +28,9 @@ from riskmdp.runtime import progress
 class Frontier:
     results: list[Result]
     table: pd.DataFrame
-    """A row per objective: `objective, tail, value, low, high, mean, risk, policy`.
+    """A row per objective: `objective, tail, value, low, high, mean, mean_error, risk, policy`.
 
-    `mean` and `risk` are what the policy is guaranteed. `risk` is the value, or for `MeanCVaR` the policy's CVaR.
+    The policy's true mean is within `mean_error` of `mean`. `risk` is the value or, for `MeanCVaR`, the policy's CVaR.
     """
     total: str = "return"
 
@@ -72,11 +72,12 @@ def frontier(
             "value": result.value,
             "low": result.bounds[0],
             "high": result.bounds[1],
-            "mean": mean,
+            "mean": (low + high) / 2,
+            "mean_error": (high - low) / 2,
             "risk": _risk(mdp, result, tolerance),
             "policy": result.policy,
         }
-        for result, mean in zip(results, _means(mdp, results, tolerance), strict=True)
+        for result, (low, high) in zip(results, _means(mdp, results, tolerance), strict=True)
     )
     return Frontier(results, table, mdp.total)
 
@@ -117,19 +118,19 @@ def _risk(mdp: MDP, result: Result, tolerance: float | None) -> float:
     return result.value
 
 
-def _means(mdp: MDP, results: list[Result], tolerance: float | None) -> list[float]:
-    """Policies that differ only in their opening budget are evaluated in one pass."""
+def _means(mdp: MDP, results: list[Result], tolerance: float | None) -> list[tuple[float, float]]:
+    """Bounds on each policy's mean. Policies that differ only in their opening budget are evaluated in one pass."""
     families: dict[int, list[Result]] = {}
     for result in results:
         families.setdefault(id(result.policy.decisions), []).append(result)
-    means: dict[Result, float] = {}
-    wanted = answers.tolerance(mdp, tolerance, answers.THREE_DIGITS)
+    means: dict[Result, tuple[float, float]] = {}
+    wanted = answers.tolerance(mdp, tolerance, answers.TWO_DIGITS)
     for family in families.values():
         policy, openings = family[0].policy, [r.policy.budget.start for r in family if r.policy.budget]
-        if len(openings) < 2:
-            means |= dict.fromkeys(family, evaluate(mdp, policy, Mean(), tolerance=tolerance).value)
+        if not openings:
+            means |= dict.fromkeys(family, evaluate(mdp, policy, Mean(), tolerance=tolerance).bounds)
             continue
-        bounds = Budgeted(Chain.of(Binding(mdp, policy)), wanted, openings).means()
+        bounds = Budgeted(Chain.of(Binding(mdp, policy)), wanted, openings, mean_only=True).means()
         for result, (low, high) in zip(family, bounds.T, strict=True):
-            means[result] = answers.result(mdp, Mean(), Plan(low, high), result.policy, wanted).value
+            means[result] = answers.result(mdp, Mean(), Plan(low, high), result.policy, wanted).bounds
     return [means[result] for result in results]

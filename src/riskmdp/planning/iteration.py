@@ -60,6 +60,11 @@ class Iteration:
             else:
                 values = self._in_turn(values)
 
+    def rough_choice(self, guess: np.ndarray) -> np.ndarray:
+        """Rows that are about the best, with no bounds, from values that are near already."""
+        self._in_turn(guess.copy(), rethink=(1,))
+        return self.choice
+
     def _aim(self, values: np.ndarray, gap: float) -> float:
         """The spread of the residual at which the gap is closed, or rounding keeps it open."""
         centre = self.backups.at_start(values)
@@ -117,8 +122,8 @@ class Iteration:
         self._sweep(self.nodes, values, values, self.choice)
         return values
 
-    def _in_turn(self, values: np.ndarray) -> np.ndarray:
-        """Gauss-Seidel rounds, until the bounds are worth taking."""
+    def _in_turn(self, values: np.ndarray, rethink: tuple[int, ...] = (1, 2, 4, 16)) -> np.ndarray:
+        """Gauss-Seidel rounds, until the bounds are worth taking. The rounds in `rethink` choose a new order."""
         order, rank = self._ranked(self.nodes[::-1])
         stride, change = np.empty(self.process.size), np.zeros(self.process.size)
         for rounds in range(1, 33):
@@ -128,7 +133,7 @@ class Iteration:
             if moved <= aim / 2 or self.patience.exhausted(moved):
                 break
             if self.patience.sweeps:
-                if rounds in (1, 2, 4, 16):
+                if rounds in rethink:
                     order, rank = self._best_order(values, stride)
                 sweeps.strides(self.chain, rank, self.patience.daring, stride)
                 most = max(1, min(self.patience.sweeps, _WORK_PER_CALL // len(self.chain.weight)))

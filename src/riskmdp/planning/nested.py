@@ -58,7 +58,7 @@ def solve_with_best_mean(process: Process, measure: Measure, tolerance: Toleranc
     if not _differ(process, tied, found.choice[node[tied]]):
         return found
     rough = Tolerance(None, 1e-3, process.typical_reward)
-    among_tied = solve(process.keeping(tied), Mean(), rough).choice
+    among_tied = Iteration(Backups(process.keeping(tied), Mean()), rough).rough_choice(found.low_by_state)
     choice = np.where(among_tied < 0, -1, tied[among_tied])
     given_up = (held - scores)[choice[choice >= 0]].max(initial=0) * process.duration
     low_by_state = found.low_by_state - given_up * np.append(choice >= 0, False)

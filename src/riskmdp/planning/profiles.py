@@ -34,6 +34,8 @@ class Space(NamedTuple):
     cursors: np.ndarray
     scratch: np.ndarray
     work: np.ndarray
+    rough: np.ndarray
+    """By state, a bound that holds at every budget, for when the width is infinite."""
 
 
 class Backup(NamedTuple):
@@ -57,7 +59,7 @@ def _row(
     graph: Graph, row: int, x: float, end: float, backup: Backup, formula: Any, later: Table, space: Space, count: int
 ) -> int:
     """Add a row's profile from `x` to `end` to the `count` pieces in `work[2]`; their number, or -1 if too many."""
-    (first, pieces), (cursors, scratch, work) = later, space
+    (first, pieces), (cursors, scratch, work, _) = later, space
     cursor, runs, out = cursors[0], cursors[1], work[2]
     begin = graph.first_outcome[row]
     size = graph.first_outcome[row + 1] - begin
@@ -174,6 +176,9 @@ def step_back(
                 for part in range(3):
                     now.pieces[part, filled + i] = later.pieces[part, ended + i]
             filled, count = filled + count, 0
+        elif x < high and width[state] == np.inf:
+            exact[X, 0], exact[HEIGHT, 0], exact[SLOPE, 0], exact[X, 1] = x, space.rough[state], 0.0, high
+            x, count = high, 1
         for row in range(first_row, last_row if x < high else first_row):
             if len(menu.edge):
                 end = high if row + 1 == last_row else min(high, backup.shift * menu.edge[row + 1])
@@ -197,7 +202,7 @@ def step_back(
                 chosen.pieces[0, picked], chosen.pieces[1, picked] = exact[X, i], exact[ROW, i]
                 picked += 1
         now.first[state + 1], chosen.first[state + 1] = (
-            _thin(exact, count, backup, width[state], now.pieces, filled),
+            _thin(exact, count, backup, min(width[state], 1e250), now.pieces, filled),
             picked,
         )
     return states, spent, DONE

@@ -57,7 +57,7 @@ class Thresholds:
             cheap = process.horizon is not None and self.spent - before < _SLIGHT_EFFORT / 10
             if (gap <= allowed * (1e-4 if cheap else 1)) or self.spent > _MOST_EFFORT:
                 break
-            factor = 1e-3 if cheap else min(max(0.6 * allowed / gap, 0.02), 0.5)
+            factor = 1e-3 if cheap else min(max(0.7 * allowed / gap, 0.005), 0.6)
             aim, width = min(aim, max(gap * factor, allowed * (1e-4 if cheap else 0.6))), width * factor
         assert found is not None
         return found

@@ -96,8 +96,9 @@ class _Total:
         """Solve `V = backup(V)` in place. Returns how far rounding may have moved each value; None on failure."""
         nodes, values, discount = self.nodes, self.values, backups.process.discount
         for turn in range(_NEWTON_STEPS if len(nodes) else 0):
-            # Early on both sides move at once. That can cycle, so later the agent waits for nature to settle.
-            if turn < _NEWTON_STEPS // 10:
+            # Early on both sides move at once. That can cycle or, undiscounted, favour waiting; so otherwise the agent
+            # lets nature settle first.
+            if discount < 1 and turn < _NEWTON_STEPS // 10:
                 self._improve(backups)
             scores, weights, paid = self._linearised(backups)
             self.noise[nodes] = ROUNDING * (np.abs(values[nodes]) + weights @ np.abs(values) + paid) + 1e-300

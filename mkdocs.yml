@@ -29,10 +29,6 @@ nav:
       - Benchmarks: benchmarks.md
       - Architecture: architecture.md
 
-validation:
-  omitted_files: warn
-  anchors: warn
-
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences

@@ -40,7 +40,7 @@ def main(arguments):
     chores = {
         "test": ("test", [["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *rest]]),
         "lint": ("test", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
-        "docs": ("docs", [["mkdocs", "build", "--strict", *rest]]),
+        "docs": ("docs", [["zensical", "build", "--clean", "--strict", *rest]]),
         "benchmark": ("benchmark", [["python", ROOT / "benchmarks" / "run.py", *rest]]),
     }
     extra, commands = chores.get(task, ("all", [["riskmdp", *arguments]]))

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -36,10 +37,18 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_the_site_builds_with_no_broken_link(tmp_path):
-    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
-    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert built.returncode == 0, built.stderr
-    assert "worst share" in (tmp_path / "api.html").read_text("utf-8")
+    for folder in ("docs", "src"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "mkdocs.yml", tmp_path)
+    command = [sys.executable, "-m", "zensical", "build", "--strict"]
+    built = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert built.returncode == 0, built.stdout + built.stderr
+    assert "worst share" in (tmp_path / "site" / "api.html").read_text("utf-8")
+
+
+def test_the_menu_lists_every_page():
+    listed = re.findall(r": (\S+\.md)$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.MULTILINE)
+    assert {ROOT / "docs" / name for name in listed} == set(PAGES[1:])
 
 
 def test_the_api_page_has_every_public_name():

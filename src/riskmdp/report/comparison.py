@@ -1,5 +1,6 @@
 """The numbers behind the page: at each tail, the best policy for CVaR of the whole return and for nested CVaR."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -56,11 +57,14 @@ class Comparison:
     def _choice(self, result: Result, tails: Sequence[float], known: dict[float, float]) -> Choice:
         policy, unknown = result.policy, {1.0, *tails} - set(known)
         cvar = known | {tail: self._attempt(evaluate, policy, CVaR(tail)).value for tail in unknown}
-        return Choice(result, habits(self.mdp, policy), self._attempt(distribution, policy), cvar)
+        # With a budget, a tighter tolerance would buy a tighter proof of the same histogram.
+        rough = max(abs(cvar[1]), self.mdp.process.typical_reward) * (0.2 if policy.budget else 5e-4)
+        returns = self._attempt(distribution, policy, tolerance=rough if 0 < rough < math.inf else None)
+        return Choice(result, habits(self.mdp, policy), returns, cvar)
 
-    def _attempt(self, work: Callable[..., Any], *arguments: Any) -> Any:
+    def _attempt(self, work: Callable[..., Any], *arguments: Any, tolerance: float | None = None) -> Any:
         try:
-            return work(self.mdp, *arguments, tolerance=self._tolerance)
+            return work(self.mdp, *arguments, tolerance=tolerance or self._tolerance)
         except NotConverged as error:
             if error.result is None:
                 raise

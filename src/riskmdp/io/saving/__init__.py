@@ -42,6 +42,8 @@ def load(path: str | PathLike[str], *, model: MDP | None = None) -> Any:
     try:
         loaded = _content(file)
         checks.sound(policy := policy_of(loaded))
+        if loaded is not policy:
+            checks.require([isinstance(bound, int | float) for bound in loaded.bounds] == [True, True], "bad bounds")
     except TooLarge:
         raise
     except classes.Unreadable as error:

@@ -23,7 +23,7 @@ class Choice:
     habits: Habits
     returns: Distribution
     cvar: dict[float, float]
-    """The guaranteed CVaR of its whole return, by tail: 1 for the mean, and its own tail."""
+    """The guaranteed CVaR of its whole return, by tail: 1 for the mean, and its own."""
 
     def estimated_cvar(self, tail: float) -> float:
         """Close enough to plot, and far quicker than a proof."""
@@ -36,7 +36,6 @@ class Comparison:
 
     def __init__(self, mdp: MDP, tails: Sequence[float], tolerance: float | None) -> None:
         self.mdp, self.tails, self._tolerance = mdp, tails, tolerance
-        self.frontier_tail = min((tail for tail in tails if 0 < tail < 1), default=tails[-1])
         self.notes: list[str] = []
         best = frontier(mdp, list(map(CVaR, tails)), tolerance=tolerance)
         self.whole = [

@@ -121,11 +121,14 @@ function showReturns(target, plan, family, tail) {
 }
 
 function showFrontier(position) {
+  // Tail 1 would plot the mean against itself, and a histogram cannot show the worst case, so borrow a neighbour.
+  const inner = [position, position + 1, position - 1].find((stop) => data.tails[stop] > 0 && data.tails[stop] < 1);
+  const judged = inner ?? position;
   const traces = Object.entries(FAMILIES).map(([key, family]) => ({
     name: family.name,
     mode: "lines+markers",
     x: data[key].map((plan) => plan.mean),
-    y: data[key].map((plan) => plan.frontierCvar),
+    y: data[key].map((plan) => plan.frontierCvar?.[judged]),
     text: data.tails.map((tail) => `tail ${tail}`),
     hovertemplate: "%{text}: mean %{x:.4~g}, CVaR %{y:.4~g}",
     line: { color: family.pale, width: 1.5 },
@@ -138,7 +141,7 @@ function showFrontier(position) {
     legend: { orientation: "h", y: 1, yanchor: "bottom", itemsizing: "constant" },
     margin: { l: 70, r: 8, t: 30, b: 42 },
     xaxis: { title: { text: `Mean ${data.total}` }, zeroline: false },
-    yaxis: { title: { text: capital(worst(data.frontierTail)) }, zeroline: false },
+    yaxis: { title: { text: capital(worst(data.tails[judged])) }, zeroline: false },
   });
 }
 

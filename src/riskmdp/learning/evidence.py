@@ -12,6 +12,8 @@ from riskmdp.model.outcomes import Outcomes
 
 _MOST_ATOMS = 24
 """For one choice and successor. Past this, values that are close are merged."""
+_MOST_RISKY_DARING = 3
+"""A larger total would coarsen the grid on which the planner keeps them."""
 _SHARPENING = 2
 """Draws for playing count each visit this many times: their own noise adds to regret and violation alike."""
 
@@ -73,15 +75,20 @@ class Evidence:
         np.add.at(self.visits, made := self._choices(steps), 1)
         return made
 
-    def hopeful(self, random: np.random.Generator, daring: int = 0) -> MDP:
-        """A draw from the posterior, in which the unseen beats the best totals so far by `daring` times their range."""
+    def hopeful(self, random: np.random.Generator, daring: int = 0, blocked: bool = False) -> MDP:
+        """A draw from the posterior, in which the unseen beats the best return so far by `daring` times its range.
+
+        The other signals are dared too if the limits have `blocked` every policy; otherwise exploring keeps to them.
+        """
         self._absorb()
         choices = np.flatnonzero(self._allowed)
         visits = self.visits[choices]
         unseen = random.standard_gamma(1 if daring else 1 / np.maximum(visits, 1), len(visits)) + (visits == 0)
         signs = np.array([signs[random.integers(len(signs))] for signs in self._signs])
         kept = unseen > 1e-7 * visits
-        ending = self._beyond(choices[kept], signs, np.maximum(visits[kept] == 0, daring))
+        ranges = np.where(self._risky, min(daring, _MOST_RISKY_DARING), daring)
+        ranges[1:] *= blocked
+        ending = self._beyond(choices[kept], signs, np.maximum(visits[kept] == 0, ranges[:, None]))
         return self._model(random, choices[kept], unseen[kept], ending, _SHARPENING)
 
     def wary(self, random: np.random.Generator | None = None) -> MDP:

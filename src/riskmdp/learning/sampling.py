@@ -42,6 +42,7 @@ class PosteriorSampling(Learner):
         self._random, self._evidence = random, Evidence(self._task)
         self._played = self._due = self._planned_at = self._dared = 0
         self._warm: Any = None
+        self._blocked = False
         self._drift, self._tested_at = DriftTest(task) if task.by_step is None else None, 0
 
     def plan(self) -> Plan:
@@ -85,7 +86,7 @@ class PosteriorSampling(Learner):
         daring = min(self._played, _MOST_DARING) if self._dared < self._played**0.5 / 2 else 0
         length = 1 + (self._dared // 5 if daring else int(_GROWTH * self._played))
         self._dared += length if daring else 0
-        model = self._evidence.hopeful(self._random, daring)
+        model = self._evidence.hopeful(self._random, daring, self._blocked)
         self._policy, self._notes = self._best(model, self._task.constraints)
         self._planned_at, self._due = self._played, self._played + length
         self._doubled = np.maximum(2 * self._evidence.visits, 1)
@@ -93,7 +94,7 @@ class PosteriorSampling(Learner):
     def _best(self, model: MDP, limits: tuple[Constraint, ...]) -> tuple[Policy, dict[str, float]]:
         if limits:
             found = quick.plan(model, cast(Measure, self._task.objective), limits, warm=self._warm)
-            self._warm = found.warm
+            self._warm, self._blocked = found.warm, not found.feasible
             return found.policy, {"multiplier": found.prices[0] if found.feasible else np.nan}
         try:
             return solve(model, self._task.objective).policy, {}

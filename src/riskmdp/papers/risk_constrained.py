@@ -99,9 +99,13 @@ def _panels(runs: Runs, draw: Any, label: str) -> Any:
         figure.subplots(len(LIMITS), len(AVERSIONS)).flat, runs.items(), strict=True
     ):
         draw(pair, ax)
+        if legend := ax.get_legend():
+            legend.remove()
         verdict = " (infeasible)" if pair["default"].infeasible else ""
         ax.set(title=f"B = {limit:g}, aversion {aversion:g}{verdict}", ylabel="")
     figure.supylabel(label)
+    if (entries := figure.axes[0].get_legend_handles_labels())[0]:
+        figure.legend(*entries, loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 

@@ -21,7 +21,9 @@ def _named(runs: Runs) -> Mapping[str, Learning]:
 def _draw(ax: Any, episode: np.ndarray, by_seed: np.ndarray, colour: str, **line: Any) -> None:
     found = band(by_seed)
     ax.plot(episode, found["mean"], color=colour, linewidth=1.4, **line)
-    ax.fill_between(episode, found["low"], found["high"], color=colour, alpha=0.2, linewidth=0)
+    # With few seeds the band is far wider than they are, and would hide everything else.
+    low, high = (np.clip(found[end], by_seed.min(axis=0), by_seed.max(axis=0)) for end in ("low", "high"))
+    ax.fill_between(episode, low, high, color=colour, alpha=0.2, linewidth=0)
 
 
 def _legend(ax: Any) -> None:
@@ -37,7 +39,9 @@ def learning_curve(runs: Runs, column: str = "value", ax: Any = None) -> Any:
     ax, named = axes(ax), _named(runs)
     for (name, run), colour in zip(named.items(), cycle(PALETTE)):
         edges = np.unique(np.linspace(0, run.task.episodes, _POINTS + 1).astype(int))
-        means = np.add.reduceat(run.by_seed(column), edges[:-1], axis=1) / np.diff(edges)
+        values = run.by_seed(column)
+        sums, known = (np.add.reduceat(part, edges[:-1], 1, float) for part in (np.nan_to_num(values), values == values))
+        means = sums / np.where(known > 0, known, np.nan)
         _draw(ax, (edges[:-1] + edges[1:] + 1) / 2, means, colour, label=name)
     first = next(iter(named.values()))
     dashed = {"color": "0.25", "linestyle": "--", "linewidth": 0.9}
@@ -46,6 +50,7 @@ def learning_curve(runs: Runs, column: str = "value", ax: Any = None) -> Any:
     if column == "risk" and first.task.constraints:
         ax.axhline(first.task.constraints[0].limit, label="limit", **dashed)
     ax.set_xlabel("episode")
+    ax.locator_params(axis="x", nbins=5)
     ax.set_ylabel(column.replace("_", " "), parse_math=False)
     _legend(ax)
     return ax

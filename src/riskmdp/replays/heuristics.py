@@ -5,6 +5,8 @@ import numpy as np
 from riskmdp.planning.levels.mixture import visits
 from riskmdp.replays.planner import Planner
 
+_SURPRISE_SHARE = 0.1
+
 
 class Random:
     def __init__(self, planner: Planner, random: np.random.Generator) -> None:
@@ -36,7 +38,12 @@ class Sweeping:
 
 
 class GainNeed(Sweeping):
-    """Gain times need (Mattar & Daw 2018), with need from the distorted successor representation."""
+    """Gain times need (Mattar & Daw 2018), with need from the distorted successor representation.
+
+    Gain is how much better the new actions are believed to be than the old, plus a little of the surprise, so
+    that news travels on where the actions stay. Need is the start's distorted visits plus their mean over all
+    nodes, since nature turns to new routes as the known ones are made safe.
+    """
 
     def __init__(self, planner: Planner, random: np.random.Generator) -> None:
         super().__init__(planner, random)
@@ -45,12 +52,13 @@ class GainNeed(Sweeping):
     def _local(self, nodes: np.ndarray) -> np.ndarray:
         planner = self.planner
         gain = planner.offered_beliefs.ravel()[nodes] - planner.policy.scores(nodes, planner.beliefs)
-        return np.maximum(gain, 0) + planner.surprise(nodes)
+        return np.maximum(gain, 0) + _SURPRISE_SHARE * planner.surprise(nodes)
 
     def _need(self) -> np.ndarray:
         planner = self.planner
         opening = planner.policy.opening(planner.beliefs, planner.column)
-        return visits(planner.policy.onward(planner.beliefs), opening, planner.space.duration, 1e-6)[0] + 1e-12
+        need = visits(planner.policy.onward(planner.beliefs), opening, planner.space.duration, 0.01)[0]
+        return need + need.mean()
 
     def choose(self) -> int:
         return int(np.argmax(self.priority * self.need))
@@ -58,5 +66,5 @@ class GainNeed(Sweeping):
     def updated(self, node: int, readers: np.ndarray, changed: bool) -> None:
         super().updated(node, readers, changed)
         self.stale += 1
-        if self.stale >= len(self.need) / 100:
+        if self.stale >= max(4, len(self.need) / 100):  # so that need takes a steady share of the time
             self.need, self.stale = self._need(), 0

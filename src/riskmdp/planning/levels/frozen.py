@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from riskmdp.model.process import Graph
-from riskmdp.planning.levels.merge import Grid, Work, row_curve
+from riskmdp.planning.levels.merge import Grid, Work, row_curve, slope
 from riskmdp.planning.sweeps import Chain
 from riskmdp.runtime.jit import inlined, kernel
 
@@ -81,13 +81,13 @@ def level_off(slopes: np.ndarray, widths: np.ndarray, begin: int, end: int) -> b
     """Pool slopes that fall, which gives the greatest convex curve below theirs. Returns whether any fell."""
     fell = False
     for last in range(begin + 1, end):
-        first, slope, width = last, slopes[last], widths[last]
-        while first > begin and slopes[first - 1] > slope:
+        first, pooled, width = last, slopes[last], widths[last]
+        while first > begin and slopes[first - 1] > pooled:
             first -= 1
             width += widths[first]
-            slope += (slopes[first] - slope) * widths[first] / width
+            pooled += (slopes[first] - pooled) * widths[first] / width
             fell = True
-        slopes[first : last + 1] = slope
+        slopes[first : last + 1] = pooled
     return fell
 
 
@@ -98,7 +98,7 @@ def make_convex(states: np.ndarray, grid: Grid, values: np.ndarray, slopes: np.n
     for state in states:
         curve = values[state]
         for j in range(len(widths)):
-            slopes[j] = curve[j + 1] + (curve[j + 1] - curve[j]) * levels[j] / widths[j]
+            slopes[j] = slope(values, state, grid, j)
         if level_off(slopes, widths, 0, len(widths)):
             for j in range(len(widths)):
                 curve[j + 1] = (curve[j] * levels[j] + slopes[j] * widths[j]) / levels[j + 1]

@@ -1,19 +1,30 @@
 """Solving the recursion over risk levels: backward induction, or modified policy iteration."""
 
 import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
+from riskmdp.measures.base import Measure
+from riskmdp.measures.cvar import CVaR
+from riskmdp.measures.mean import Mean
+from riskmdp.planning import nested
+from riskmdp.planning.accuracy import Tolerance
 from riskmdp.model import ragged
 from riskmdp.model.process import Process
 from riskmdp.planning import sweeps as chains
 from riskmdp.planning.levels import frozen, sweeps
 from riskmdp.planning.levels.merge import Grid, Work
-from riskmdp.runtime import memory, progress
+from riskmdp.runtime import memory, progress, threads
 
 # What one call of a kernel may visit, since Ctrl-C has to wait for it.
 _ATOMS_PER_CALL, _LINKS_PER_CALL = 10**7, 10**8
+_SMALL, _BLOCKS = 200_000, 4
 _NOW = np.zeros(1, np.int64)
+
+Output = TypeVar("Output")
 
 
 class Iteration:
@@ -24,55 +35,71 @@ class Iteration:
         self.by_step = np.zeros(((process.horizon or 0) + 1, process.size + 1, self.width))
         self.choice = np.zeros((process.size, self.width), np.int64)
         self.states = np.arange(process.size)
-        self.work, self.curves = Work.of(process.longest_row, self.width), np.empty((2, self.width))
-        self.calls = process.outcomes_per_step * self.width / _ATOMS_PER_CALL
+        self.atoms = process.outcomes_per_step * self.width
 
-    def _parts(self) -> list[np.ndarray]:
-        return np.array_split(self.states, math.ceil(self.calls)) if self.calls > 1 else [self.states]
+    def _by_blocks(self, task: Callable[[np.ndarray], Output]) -> Iterator[tuple[np.ndarray, Output]]:
+        """A task on each block of the states, a few blocks at a time. The blocks do not depend on the threads."""
+        if self.atoms < _SMALL:
+            yield self.states, task(self.states)
+            return
+        for part in np.array_split(self.states, math.ceil(self.atoms / _ATOMS_PER_CALL)):
+            blocks = np.array_split(part, _BLOCKS)
+            yield from zip(blocks, threads.each(task, blocks, self.atoms), strict=True)
 
-    def _sweep(self, steps: np.ndarray) -> float:
-        rest = self.grid, self.fixed, self.by_step, self.choice, self.work, self.curves
-        return max(sweeps.sweep(self.process.graph, steps, states, *rest) for states in self._parts())
+    def _sweep(self, steps: np.ndarray, states: np.ndarray, by_step: np.ndarray) -> float:
+        room = Work.of(self.process.longest_row, self.width), np.empty((2, self.width))
+        return sweeps.sweep(self.process.graph, steps, states, self.grid, self.fixed, by_step, self.choice, *room)
 
     def backward(self) -> np.ndarray:
-        horizon, batch = len(self.by_step) - 1, max(int(1 / self.calls), 1)
+        horizon, batch = len(self.by_step) - 1, _ATOMS_PER_CALL // self.atoms if self.atoms < _SMALL else 1
         for end in range(horizon, 0, -batch):
-            self._sweep(np.arange(end - 1, max(end - batch, 0) - 1, -1))
+            steps = np.arange(end - 1, max(end - batch, 0) - 1, -1)
+            list(self._by_blocks(partial(self._sweep, steps, by_step=self.by_step)))
             progress.report("Risk levels", 1 - end / horizon)
         return self.by_step
 
     def run(self, relative: float) -> float:
         """Iterate without a horizon, and return the error: infinite if the values never settle.
 
-        Only a full sweep gives the error, so the cheap steps between sweeps cannot make it wrong. They can
-        cycle, and so become fewer whenever the change fails to halve.
+        Only a full sweep gives the error, so the cheap steps between sweeps cannot make it wrong. The agent and
+        nature can chase each other in a cycle. So when the change grows nature gets to finish its reply, and
+        when it is slow to halve the cheap steps become fewer.
         """
         process, values = self.process, self.by_step[0]
         self.states = np.flatnonzero(np.diff(process.graph.first_row))
-        chain = self._empty_chain()
-        values[self.states] = self._pessimistic_guess()
-        cheap, stalled, least, first = 4 * math.ceil(process.duration) + 32, 0, math.inf, 0.0
-        while stalled < 40 + 4 * process.duration:
-            moved = self._sweep(_NOW)
-            error = moved * process.discount * process.duration
-            allowed = relative * max(process.typical_reward, abs(values[process.start, -1] @ process.start_probability))
-            if error <= allowed:
+        chain, mean = self._empty_chain(), self._nested(Mean(), 1e-3)
+        values[:], self.states = mean[:, None], self.states[np.argsort(-mean[self.states], kind="stable")]
+        allowed = relative * max(process.typical_reward, abs(mean[process.start] @ process.start_probability))
+        if self.fixed < 0:  # level 0 then stands apart from the others, and is the most prone to cycle
+            values[:, 0] = self._nested(CVaR(0), relative / 10)
+        cheap, stalled, least, first, before = 4 * math.ceil(process.duration) + 32, 0, math.inf, 0.0, math.inf
+        while stalled < 60 + 4 * process.duration:
+            moved = self._sweep_in_place()
+            if (error := moved * process.discount * process.duration) <= allowed:
                 return error
             progress.report_gap("Risk levels", first := max(first, error), error, allowed)
             least, stalled = (moved, 0) if moved < least / 2 else (least, stalled + 1)
-            if stalled and stalled % 4 == 0:
-                cheap //= 4
-            self.states = self.states[np.argsort(-values[self.states, -1], kind="stable")]
-            if cheap:
-                self._follow(chain, cheap, max(moved / 30, allowed / process.duration / 4))
+            cheap //= 4 if stalled and stalled % 8 == 0 else 1
+            for _ in range(0 if not cheap else 4 if moved > before else 1):
+                if self._follow(chain, cheap, max(moved / 30, allowed / process.duration / 4)) < moved / 30:
+                    break
+            before = moved
         return math.inf
 
-    def _pessimistic_guess(self) -> float:
-        """From below, a sweep passes good news on at once."""
-        graph = self.process.graph
-        going_on = np.add.reduceat(graph.probability * (graph.successor < self.process.size), graph.first_outcome[:-1])
-        for_ever = graph.mean_reward / (1 - self.process.discount * np.minimum(going_on, 1))
-        return np.maximum.reduceat(for_ever, graph.first_row[self.states]).min()
+    def _nested(self, measure: Measure, relative: float) -> np.ndarray:
+        return nested.solve(self.process, measure, Tolerance(None, relative, self.process.typical_reward)).low_by_state
+
+    def _sweep_in_place(self) -> float:
+        """Gauss-Seidel within each block."""
+
+        def task(states: np.ndarray) -> tuple[float, np.ndarray]:
+            own = self.by_step.copy()
+            return self._sweep(_NOW, states, own), own[0, states]
+
+        moved = 0.0
+        for states, (change, values) in self._by_blocks(task):
+            moved, self.by_step[0, states] = max(moved, change), values
+        return moved
 
     def _empty_chain(self) -> chains.Chain:
         graph, room = self.process.graph, np.zeros(self.process.size, np.int64)
@@ -82,13 +109,20 @@ class Iteration:
         links = np.empty(begin[-1], np.uint32), np.empty(begin[-1])
         return chains.Chain(begin, begin[:-1].copy(), *links, np.zeros(len(begin) - 1))
 
-    def _follow(self, chain: chains.Chain, most: int, enough: float) -> None:
-        values, work = self.by_step[0], Work.of(self.process.longest_row, self.width, with_cuts=True)
-        for states in self._parts():
-            frozen.freeze(self.process.graph, states, self.grid, values, self.choice, work, self.curves[0], chain)
-        order = (self.states[:, None] * self.width + np.arange(self.width)[::-1]).ravel().astype(np.uint32)
+    def _follow(self, chain: chains.Chain, most: int, enough: float) -> float:
+        """Cheap steps with the choices and distortions frozen. Returns how far the first one moved."""
+        values = self.by_step[0]
+
+        def task(states: np.ndarray) -> None:
+            room = Work.of(self.process.longest_row, self.width, with_cuts=True), np.empty(self.width)
+            frozen.freeze(self.process.graph, states, self.grid, values, self.choice, *room, chain)
+
+        list(self._by_blocks(task))
+        columns = np.arange(self.width - 1, 0 if self.fixed < 0 else -1, -1)
+        order = (self.states[:, None] * self.width + columns).ravel().astype(np.uint32)
         stride, change = np.empty(len(chain.end)), np.zeros(len(chain.end))
         chains.strides(chain, np.zeros(values.size, np.int64), 0.0, stride)
         most = max(min(most, _LINKS_PER_CALL // len(chain.weight)), 1)
-        chains.relax(chain, order, stride, values.ravel(), most, enough, change)
-        frozen.make_convex(self.states, self.grid, values, self.curves[0])
+        first = chains.relax(chain, order, stride, values.ravel(), most, enough, change)[0]
+        frozen.make_convex(self.states, self.grid, values, np.empty(self.width))
+        return first

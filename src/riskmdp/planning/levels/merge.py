@@ -21,18 +21,22 @@ class Grid(NamedTuple):
 
     levels: np.ndarray
     widths: np.ndarray
+    leverage: np.ndarray
+    """Each level over the width above it."""
     discount: float
 
     @classmethod
     def of(cls, levels: np.ndarray, discount: float) -> "Grid":
-        return cls(levels, levels[1:] - levels[:-1], float(discount))
+        widths = levels[1:] - levels[:-1]
+        return cls(levels, widths, levels[:-1] / widths, float(discount))
 
 
 class Work(NamedTuple):
-    """Room for one row. `atoms` has a line per outcome, closed by infinity."""
+    """Room for one row. `atoms` has a line per outcome, closed by infinity; the heap is keyed by each line's head."""
 
     atoms: np.ndarray
     heap: np.ndarray
+    key: np.ndarray
     head: np.ndarray
     next_level: np.ndarray
     cuts: np.ndarray
@@ -42,7 +46,14 @@ class Work(NamedTuple):
     def of(cls, outcomes: int, levels: int, with_cuts: bool = False) -> "Work":
         heap, head = np.empty((2, outcomes), np.uint64)
         cuts = np.empty((levels * with_cuts, outcomes + 1), np.uint64)
-        return cls(np.full((outcomes, levels), np.inf), heap, head, np.empty(outcomes), cuts)
+        return cls(np.full((outcomes, levels), np.inf), heap, np.empty(outcomes), head, np.empty(outcomes), cuts)
+
+
+@inlined
+def slope(values: np.ndarray, state: int, grid: Grid, level: int) -> float:
+    """Of a state's `level * value`, from a place on the grid to the next."""
+    above = values[state, uint64(level) + uint64(1)]
+    return above + (above - values[state, level]) * grid.leverage[level]
 
 
 @inlined
@@ -53,9 +64,7 @@ def load(graph: Graph, row: int, grid: Grid, values: np.ndarray, atoms: np.ndarr
         reward, successor = graph.reward[uint64(begin) + i], graph.successor[uint64(begin) + i]
         worst = min(worst, reward + grid.discount * values[successor, 0])
         for j in range(uint64(len(grid.widths))):
-            above = values[successor, j + uint64(1)]
-            slope = above + (above - values[successor, j]) * grid.levels[j] / grid.widths[j]
-            atoms[i, j] = reward + grid.discount * slope
+            atoms[i, j] = reward + grid.discount * slope(values, successor, grid, j)
     return worst
 
 
@@ -65,16 +74,12 @@ def _sink(work: Work, size: int, place: int, line: int) -> None:
     key = work.atoms[line, work.head[line]]
     while place + place + uint64(1) < size:
         child = place + place + uint64(1)
-        other = work.heap[child]
-        least = work.atoms[other, work.head[other]]
         if child + uint64(1) < size:
-            second = work.heap[child + uint64(1)]
-            if work.atoms[second, work.head[second]] < least:
-                child, other, least = child + uint64(1), second, work.atoms[second, work.head[second]]
-        if key <= least:
+            child += uint64(work.key[child + uint64(1)] < work.key[child])
+        if key <= work.key[child]:
             break
-        work.heap[place], place = other, child
-    work.heap[place] = line
+        work.heap[place], work.key[place], place = work.heap[child], work.key[child], child
+    work.heap[place], work.key[place] = line, key
 
 
 @kernel
@@ -87,10 +92,10 @@ def tail_means(probability: np.ndarray, widths: np.ndarray, tails: np.ndarray, w
     mass = total = atom = 0.0
     done = uint64(0)
     for left in range(len(probability) * len(widths), 0, -1):
-        top = work.heap[0]
-        atom, weight = work.atoms[top, work.head[top]], probability[top] * widths[work.head[top]]
+        top, atom = work.heap[0], work.key[0]
+        weight = probability[top] * widths[work.head[top]]
         while mass + weight >= tails[done] or left == 1:  # rounding can leave the whole mass just short of 1
-            means[done] = total / tails[done] + (1 - mass / tails[done]) * atom
+            means[done] = atom + (total - mass * atom) / tails[done]
             if len(work.cuts):
                 for line in range(size):
                     work.cuts[done, line] = work.head[line]

@@ -40,7 +40,7 @@ def _can_beat(graph: Graph, row: int, discount: float, values: np.ndarray, best:
             bound[j] += weight * values[successor, j]
     ahead = 0
     for j in range(len(bound)):
-        ahead += bound[j] > best[j]
+        ahead += bound[j] > best[j] + NOISE * abs(best[j])
     return ahead > 0
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from riskmdp.measures.base import Measure
 from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.mean import Mean
-from riskmdp.planning import nested
-from riskmdp.planning.accuracy import Tolerance
 from riskmdp.model import ragged
 from riskmdp.model.process import Process
+from riskmdp.planning import nested
 from riskmdp.planning import sweeps as chains
+from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.levels import frozen, sweeps
 from riskmdp.planning.levels.merge import Grid, Work
 from riskmdp.runtime import memory, progress, threads

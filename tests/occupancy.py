@@ -85,7 +85,9 @@ class Tree:
     def optimum(self, constraints, objective=None, whole=False):
         """None if the constraints cannot be met. With `whole`, over deterministic policies."""
         own = self.sign * self.totals[self.signals[0]]
-        options = [self.rows(c.measure, c.sign * self.totals[c.of or self.signals[0]], c.sign * c.limit) for c in constraints]
+        options = [
+            self.rows(c.measure, c.sign * self.totals[c.of or self.signals[0]], c.sign * c.limit) for c in constraints
+        ]
         best = -np.inf
         for aim, *rows in itertools.product(self.rows(objective or rm.Mean(), own, 0.0), *options):
             found = linprog(-aim, -np.array(rows), np.zeros(len(rows)), self.flow, self.roots, integrality=int(whole))

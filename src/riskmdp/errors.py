@@ -35,7 +35,7 @@ class NotConverged(RuntimeError):
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf, hint: str = "") -> float:
     """`value` as a finite float from `low` to `high`."""
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if type(value) in (float, int) or (isinstance(value, Real) and not isinstance(value, bool)):
         converted = float(value)
         if math.isfinite(converted) and low <= converted <= high:
             return converted

@@ -39,9 +39,7 @@ def opened(source: Any, shared: bool = False) -> Any:
         raise InputError(f"Each seed needs its own environment: {error}. Give a function that makes one.") from None
 
 
-def task_of(
-    env: Any, objective: Objective, constraints: Sequence[Constraint], episodes: int, horizon: Any
-) -> Task:
+def task_of(env: Any, objective: Objective, constraints: Sequence[Constraint], episodes: int, horizon: Any) -> Task:
     from riskmdp.envs import ModelEnv, space_labels
 
     states = Labels(space_labels(env.observation_space, "observation"), "state")

@@ -99,7 +99,9 @@ class Evidence:
         return self._model(random, untried, np.ones(len(untried)), ending)
 
     def _choices(self, steps: Steps) -> np.ndarray:
-        return np.ravel_multi_index((steps.step * bool(self.task.by_step), steps.state, steps.action), self._allowed.shape)
+        return np.ravel_multi_index(
+            (steps.step * bool(self.task.by_step), steps.state, steps.action), self._allowed.shape
+        )
 
     def _absorb(self) -> None:
         if not self._waiting:
@@ -147,7 +149,12 @@ class Evidence:
         return digit * np.rint((seen + (signs * spread)[:, None] * ranges) / digit)
 
     def _model(
-        self, random: np.random.Generator | None, extra: np.ndarray, weight: np.ndarray, ending: np.ndarray, sharpening: int = 1
+        self,
+        random: np.random.Generator | None,
+        extra: np.ndarray,
+        weight: np.ndarray,
+        ending: np.ndarray,
+        sharpening: int = 1,
     ) -> MDP:
         """The outcomes seen and, at each `extra` choice, one that ends the episode."""
         task, atoms, size = self.task, self._atoms, len(self._starts)

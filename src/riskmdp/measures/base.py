@@ -16,10 +16,14 @@ _VECTOR = types.float64[::1]
 _SIGNATURE = types.float64(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
 
 
+def is_ours(thing: Any) -> bool:
+    return thing.__module__.startswith("riskmdp.")
+
+
 @lru_cache(256)
 def _compiled(formula: Callable[..., float]) -> Any:
-    # Numba cannot tell when a closure's contents have changed, so those are not cached on disk.
-    return allocating(formula, cached=formula.__closure__ is None)
+    # Numba cannot tell when a closure or a user's globals have changed, so those are not cached on disk.
+    return allocating(formula, cached=is_ours(formula) and formula.__closure__ is None)
 
 
 @lru_cache(256)
@@ -37,7 +41,7 @@ class Measure:
     """A number that says how good a random reward is.
 
     A measure never falls when an outcome rises, and rises by c when all outcomes do; the bounds rest
-    on both.
+    on both. To define one, make a frozen dataclass of this class with numbers as fields, and give it a `formula`.
     """
 
     @staticmethod
@@ -65,7 +69,7 @@ class Measure:
 
     def apply(self, values: np.ndarray, probabilities: np.ndarray) -> tuple[float, np.ndarray]:
         """The measure and its distorted probabilities, for arrays that are already checked."""
-        weights = np.empty(len(values))
+        weights = np.zeros(len(values))
         return _compiled(self.formula)(values, probabilities, self.parameters, weights), weights
 
     def __call__(self, outcomes: Any, probabilities: Any = None) -> float:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from riskmdp.errors import InputError
-from riskmdp.measures.base import Measure
+from riskmdp.measures import axioms
+from riskmdp.measures.base import Measure, is_ours
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Nested:
     def __post_init__(self) -> None:
         if not isinstance(self.measure, Measure):
             raise InputError(f"Nested takes a measure, such as CVaR(tail=0.1), not {self.measure!r}.")
+        if not is_ours(self.measure.formula):
+            axioms.check(self.measure)
 
     def __repr__(self) -> str:
         return f"Nested({self.measure!r})"

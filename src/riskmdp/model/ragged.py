@@ -26,6 +26,14 @@ def members(first: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return spans(first[lists], first[lists + 1])
 
 
+def greatest(first: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The index of each list's first greatest item; -1 for an empty list."""
+    filled, found = np.flatnonzero(np.diff(first)), np.full(len(first) - 1, -1)
+    tops = np.repeat(np.maximum.reduceat(values, first[filled]), np.diff(first)[filled])
+    found[filled] = np.minimum.reduceat(np.where(values < tops, len(values), np.arange(len(values))), first[filled])
+    return found
+
+
 def run_starts(*keys: np.ndarray) -> np.ndarray:
     """Where each run of equal keys begins."""
     changed = np.zeros(len(keys[0]), bool)

@@ -5,7 +5,7 @@ downward, so they enclose the truth whatever the corridor, which narrows until t
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -30,7 +30,8 @@ _TASK = "Closing the gap"
 # Knots of work that an answer with no thinning may take, and that any answer may take.
 _EXACT_EFFORT = 1_000_000
 _MOST_EFFORT = 40_000_000_000
-_MOST_NARROWINGS = 100
+# Narrowings of the corridor that may pass without progress.
+_PATIENCE = 8
 _NO_PREFERENCE = np.zeros(0)
 
 
@@ -54,9 +55,20 @@ class Enclosure:
 
 
 class Shortfall:
-    """Encloses the least shortfall of a process, finely enough for tails down to `tail`."""
+    """Encloses the least shortfall of a process, finely enough for tails down to `tail`.
 
-    def __init__(self, process: Process, tail: float, tolerance: Tolerance, regret: float = 0.0) -> None:
+    The share `regret` of the mean that each row gives up is added to it. That mean is of the rewards of `preferring`,
+    a process with the same rows, if one is given.
+    """
+
+    def __init__(
+        self,
+        process: Process,
+        tail: float,
+        tolerance: Tolerance,
+        regret: float = 0.0,
+        preferring: Process | None = None,
+    ) -> None:
         self.reshaped = None
         if process.undiscounted:
             from riskmdp.planning.episodic import Reshaped  # its part of SciPy is slow to load
@@ -64,9 +76,12 @@ class Shortfall:
             self.reshaped = Reshaped(process)
             process = self.reshaped.process
         self.process, self.tail, self.tolerance, self.regret = process.pooled(), tail, tolerance, regret
-        self.means = Backups(self.process, Mean())
+        self.means = Backups(preferring or self.process, Mean())
         self.close = Tolerance(None, 1e-10, process.typical_reward)
         self.neutral = nested.solve(self.process, Mean(), self.close)
+        self.preferred = self.neutral
+        if preferring:
+            self.preferred = nested.solve(preferring, Mean(), Tolerance(None, 1e-10, preferring.typical_reward))
         scale = np.abs(self.neutral.low_by_state).max() + process.typical_reward
         self.rounding = 4 * ROUNDING * scale * process.duration
         self.trifle = self.slack = 0.0
@@ -108,10 +123,11 @@ class Shortfall:
     def _met(self, found: Enclosure) -> bool:
         return self.tolerance.met(found.low, found.high)
 
-    def _narrowing(self, found: Enclosure, before: float, spent: int) -> float | None:
+    def _narrowing(self, found: Enclosure, gaps: list[float], spent: int) -> float | None:
         """The factor by which to narrow the corridor; None if that has stopped helping or costs too much."""
         gap = found.gap
-        hopeless = gap > 0.8 * before and gap < 64 * self.rounding
+        hopeless = gap > 0.8 * gaps[-1] and gap < 64 * self.rounding
+        hopeless |= len(gaps) > _PATIENCE and not gap < 0.9 * gaps[-_PATIENCE]
         if hopeless or spent > _MOST_EFFORT or gap == 0:
             return None
         return min(max(0.8 * self._allowed(found) / gap, 0.2), 0.7)
@@ -123,7 +139,7 @@ class Shortfall:
         steps = min(int(14 * process.duration), 2000)
         weight = sum(influence(process, self.tail, steps), start=np.full(process.size + 1, process.discount**steps))
         widths = corridor_widths(weight / weight.max())
-        outer, preference = self._outer_curves(order), self.means.scores(self.neutral.low_by_state)
+        outer, preference = self._outer_curves(order), self.means.scores(self.preferred.low_by_state)
 
         def begin() -> tuple[Curves, Curves]:
             sides = self._sides()
@@ -131,38 +147,46 @@ class Shortfall:
                 curves.begin_with(order, knot, kink)
             return sides
 
-        def settle(width: np.ndarray) -> Iterator[int]:
+        def settle(sides: Sequence[Curves], width: np.ndarray) -> Iterator[int]:
             """Sweep until nothing moves, and give the number of curves that each sweep changed."""
-            for sweeps in range(int(20 * process.duration) + 20):
-                tasks = [(curves, curves.task._replace(everything=not sweeps)) for curves in (upper, lower)]
-                if not (changed := sweep(tasks, process.graph, order, width, preference)):
+            for sweeps in range(int(40 * process.duration) + 40):
+                tasks = [(curves, curves.task._replace(everything=not sweeps)) for curves in sides]
+                yield (changed := sweep(tasks, process.graph, order, width, preference))
+                if not changed:
                     return
-                yield changed
+
+        def from_above(width: np.ndarray) -> Curves:
+            """Where the agent can dawdle at almost no risk, lower curves hardly rise. But curves that have come down
+            until no backup can lower them are below the truth too."""
+            guess = upper.copy(lower.task._replace(descending=True))
+            *_, changed = settle([guess], width)
+            guess.task, guess.spent = lower.task, guess.spent + lower.spent
+            return guess if not changed and self._judged(upper, guess, []).gap < found.gap else lower
 
         upper, lower = begin()
         if len(process.graph.reward) > 2000 or any(
             upper.spent + lower.spent + 10_000 * sweeps > _EXACT_EFFORT / 4
-            for sweeps, _ in enumerate(settle(0 * widths))
+            for sweeps, _ in enumerate(settle([upper, lower], 0 * widths))
         ):
             upper, lower = begin()
         found = self._judged(upper, lower, [])
-        first_gap = before = found.gap
-        width = first_gap / process.duration / 8
+        gaps, width = [found.gap], found.gap / process.duration / 8
         with suppress(TooLarge):  # the curves so far still hold the truth
-            for _ in range(_MOST_NARROWINGS):
-                if self._met(found):
-                    break
+            while not self._met(found):
                 busiest = 0
-                for changed in settle(width * widths):
+                for changed in settle([upper, lower], width * widths):
                     previous, found, busiest = found, self._judged(upper, lower, []), max(busiest, changed)
-                    progress.report_gap(_TASK, first_gap, found.gap, self._allowed(found))
+                    progress.report_gap(_TASK, gaps[0], found.gap, self._allowed(found))
                     slowing = previous.gap - found.gap < 0.3 * found.gap / process.duration
-                    fading = slowing and found.gap < 0.6 * before and changed < 0.7 * busiest
+                    fading = slowing and found.gap < 0.6 * gaps[-1] and changed < 0.7 * busiest
                     if fading or self._met(found) or upper.spent + lower.spent > _MOST_EFFORT:
                         break
-                if (factor := self._narrowing(found, before, upper.spent + lower.spent)) is None:
+                if self.reshaped and found.gap > 0.8 * gaps[-1] and not self._met(found):
+                    lower = from_above(width * widths)
+                    found = self._judged(upper, lower, [])
+                if (factor := self._narrowing(found, gaps, upper.spent + lower.spent)) is None:
                     break
-                width, before = width * factor, found.gap
+                width, gaps = width * factor, [*gaps, found.gap]
         if not self.slack:
             return self._judged(upper, lower, [])
         sweep([(upper, upper.task._replace(slack=self.slack))], process.graph, order, widths, preference)
@@ -185,7 +209,7 @@ class Shortfall:
             if self.regret
             else nested.solve(process, CVaR(0), self.close).low_by_state[nodes]
         )
-        mean = np.maximum(self.neutral.low_by_state[nodes], worst)
+        mean = np.maximum(self.neutral.low_by_state[nodes], worst) if self.preferred is self.neutral else worst
         slope = np.clip((ceiling - mean) / max(ceiling - floor, 1e-300), 0, 1)
         # Where budget - worst meets slope * (budget - floor).
         meeting = np.clip(worst + (worst - floor) * slope / np.maximum(1 - slope, 1e-300), worst, ceiling)
@@ -204,8 +228,8 @@ class Shortfall:
             return found
         value = self.neutral.low
         width = max(self.tolerance.allowed(value, value), 1e-4 * process.typical_reward) / process.duration
-        before, total = math.inf, 0
-        for _ in range(_MOST_NARROWINGS):
+        gaps, total = [math.inf], 0
+        while True:
             try:
                 latest, spent = self._backward(width * widths, math.inf)
             except TooLarge:
@@ -214,11 +238,9 @@ class Shortfall:
                 return found
             assert latest is not None
             found, total = latest, total + spent
-            if self._met(found) or (factor := self._narrowing(found, before, total)) is None:
+            if self._met(found) or (factor := self._narrowing(found, gaps, total)) is None:
                 return found
-            width, before = width * (factor if factor > 0.2 else 0.05), found.gap
-        assert found is not None
-        return found
+            width, gaps = width * (factor if factor > 0.2 else 0.05), [*gaps, found.gap]
 
     def _backward(self, widths: np.ndarray, effort: float) -> tuple[Enclosure | None, int]:
         """One pass from the last step to the first, and its work; None if that would pass `effort`."""

@@ -1,5 +1,6 @@
 """A shortfall curve for every state, kept on one side of the truth, and the sweeps that back them up."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -58,6 +59,11 @@ class Curves:
         self.store.begin[CURRENT, nodes] = 1 + knot.shape[1] * np.arange(len(nodes))
         self.store.end[CURRENT, nodes] = self.store.begin[CURRENT, nodes] + knot.shape[1]
         self.free = 1 + knot.size
+
+    def copy(self, task: knots.Task) -> "Curves":
+        twin = copy.copy(self)
+        twin.task, twin.store, twin.spent = task, knots.Store._make(array.copy() for array in self.store), 0
+        return twin
 
     def at_start(self) -> Curve:
         store, process = self.store, self.process

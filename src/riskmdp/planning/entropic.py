@@ -29,6 +29,7 @@ class Aversions:
     def __init__(self, process: Process, tolerance: Tolerance) -> None:
         self.process, self.tolerance = process, tolerance
         self.known: dict[float, tuple[float, float]] = {}
+        self.latest: nested.Values | None = None
 
     @cached_property
     def neutral(self) -> nested.Values:
@@ -37,7 +38,8 @@ class Aversions:
     def entropic(self, aversion: float, tolerance: Tolerance) -> Plan:
         process, measure = self.process, Entropic(aversion)
         if process.discount == 1:
-            return nested.solve(process, measure, tolerance).plan(process.horizon)
+            self.latest = nested.solve(process, measure, tolerance, self.latest)
+            return self.latest.plan(process.horizon)
         backups = Backups(process, measure)
         if process.horizon is not None:
             return nested.backward_induction(backups, process.horizon, fading=True).plan(process.horizon)

@@ -18,7 +18,7 @@ from riskmdp.planning.backups import Backups
 from riskmdp.planning.plans import Pieces, Unbounded
 
 _STAY, _GIVE_UP = -2, -3
-# Giving up loses as much as this many episodes of usual length could, at the largest reward.
+# Giving up loses as much as this many episodes of usual length could, at the largest reward, if losses can recur.
 _BEYOND_REACH = 1000
 
 
@@ -65,7 +65,9 @@ class Reshaped:
         moving = original.keeping(best[~(self.free[best] & (np.abs(values[self.owner[best]]) < 1e-200))])
         lengths = nested.solve(moving.paying(np.ones(len(moving.graph.reward))), Mean(), close).low_by_state
         length = float(lengths[np.isfinite(lengths)].max()) + 1
-        reach = _BEYOND_REACH * length * (np.abs(graph.reward).max() or 1.0)
+        reach = np.abs(graph.reward).max() or 1.0
+        if graph.reward[graph.successor < original.size].min(initial=0) < 0:
+            reach *= _BEYOND_REACH * length
 
         node = np.concatenate([self.leader[self.owner[rows]], waiting, acting])
         order = np.argsort(node, kind="stable")

@@ -47,6 +47,8 @@ class Task(NamedTuple):
     """If above 0, record the best row by budget; a preferred row may be this much worse."""
     regret: float
     """The share of what a row gives up in preference that is added to its curve."""
+    descending: bool = False
+    """Whether a lower curve is a mere guess, to be replaced for as long as it is above its backup anywhere."""
 
 
 @kernel
@@ -102,7 +104,9 @@ def _corridor(
                 old, old_slope = old + 1, old_slope + store.kink[old]
             apart = task.side * (old_height - height)
             widest = max(widest, room)  # thinning cannot always win back what it gave up earlier
-            moved |= apart > _SETTLED * widest + 64 * ROUNDING * (height + abs(x) * slope)
+            moved |= (-apart if task.descending else apart - _SETTLED * widest) > 64 * ROUNDING * (
+                height + abs(x) * slope
+            )
             if task.side > 0:
                 room = min(room, max(apart, 0.0))
         count = count if height > 0 else 0

@@ -11,21 +11,15 @@ _FACTORISE_UP_TO = 2000
 _ITERATIONS = 100
 
 
-class Equations:
-    """`x = paid + weights @ x`."""
-
-    def __init__(self, weights: Any) -> None:
-        self.weights = weights
-
-    def solve(self, paid: np.ndarray) -> np.ndarray | None:
-        """None if there is no one solution."""
-        matrix, scale = sparse.eye_array(len(paid)) - self.weights, np.abs(paid).max() or 1.0
-        if len(paid) > _FACTORISE_UP_TO:
-            with np.errstate(all="ignore"):
-                solution, failed = linalg.bicgstab(matrix, paid / scale, rtol=1e-8, maxiter=_ITERATIONS)
-            if not failed:
-                return scale * solution
-        try:
-            return linalg.splu(matrix.tocsc(), diag_pivot_thresh=0.0, permc_spec="MMD_AT_PLUS_A").solve(paid)
-        except RuntimeError:
-            return None
+def solve(weights: Any, paid: np.ndarray) -> np.ndarray | None:
+    """The x for which `x = paid + weights @ x`; None if there is no one such."""
+    matrix, scale = sparse.eye_array(len(paid), format="csr") - weights, np.abs(paid).max() or 1.0
+    if len(paid) > _FACTORISE_UP_TO:
+        with np.errstate(all="ignore"):
+            solution, failed = linalg.bicgstab(matrix, paid / scale, rtol=1e-8, maxiter=_ITERATIONS)
+        if not failed:
+            return scale * solution
+    try:
+        return linalg.splu(matrix.T, diag_pivot_thresh=0.0, permc_spec="MMD_AT_PLUS_A").solve(paid, "T")
+    except RuntimeError:
+        return None

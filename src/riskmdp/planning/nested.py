@@ -32,15 +32,17 @@ class Values:
         return Plan(self.low, self.high, self.low_by_state, Rules(self.choice, steps))
 
 
-def solve(process: Process, measure: Measure, tolerance: Tolerance) -> Values:
-    """Close the gap to the tolerance, or as far as rounding lets it be closed."""
+def solve(process: Process, measure: Measure, tolerance: Tolerance, guess: Values | None = None) -> Values:
+    """Close the gap to the tolerance, or as far as rounding lets it be closed. A `guess` speeds up undiscounted work."""
     backups = Backups(process, measure)
     if process.horizon is not None:
         return backward_induction(backups, process.horizon)
     if process.discount == 1:
         from riskmdp.planning import total  # its part of SciPy is slow to load
 
-        return _bounded(backups, *total.solve(backups, tolerance))
+        return _bounded(
+            backups, *total.solve(backups, tolerance, guess and (guess.low_by_state, guess.high_by_state, guess.choice))
+        )
     return _bounded(backups, *Iteration(backups, tolerance).run())
 
 

@@ -18,13 +18,14 @@ from scipy import sparse
 
 from riskmdp.model import ragged
 from riskmdp.model.process import Process
-from riskmdp.planning import loops, sweeps
+from riskmdp.planning import linear, loops, sweeps
 from riskmdp.planning.accuracy import ROUNDING, Tolerance
 from riskmdp.planning.backups import RICHES, RUIN, Backups
 from riskmdp.planning.iteration import Iteration
-from riskmdp.planning.linear import Equations
 from riskmdp.planning.plans import Unbounded
 from riskmdp.runtime import progress
+
+Solution = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 _INFINITE = 1e120
 _LEAKS = (1e-3, 1e-6, 1e-9, 1e-12)
@@ -32,9 +33,11 @@ _NEWTON_STEPS = 300
 _WARM_START_FROM = 2000
 
 
-def solve(backups: Backups, tolerance: Tolerance) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def solve(backups: Backups, tolerance: Tolerance, guess: Solution | None = None) -> Solution:
     """Lower and upper values by state, and the rows that earn the lower ones. Raises if the start's is not finite."""
     acts = np.diff(backups.process.graph.first_row) > 0
+    if guess and np.isfinite(guess[0]).all() and (found := _Total(backups, tolerance, acts).run_from(guess)):
+        return found
     reached = loops.reachable(backups.process)
     if (acts & ~reached).any():
         with suppress(Unbounded):  # trouble that the start cannot reach must not stand in its way
@@ -51,13 +54,16 @@ class _Total:
         self.backups, self.process, self.tolerance = backups, backups.process, tolerance
         graph = self.process.graph
         self.nodes = np.flatnonzero(acts)
-        self.owner = ragged.owners(graph.first_row)
         self.values, self.noise = np.zeros(self.process.size + 1), np.zeros(self.process.size + 1)
         self.choice = np.where(np.diff(graph.first_row) > 0, graph.first_row[:-1], -1)
         self.infinite_loops: list[int] = []
         self.restless: int | None = None
 
-    def run(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def run_from(self, guess: Solution) -> Solution | None:
+        self.values, self.choice = guess[0].copy(), guess[2].copy()
+        return self._finished()
+
+    def run(self) -> Solution:
         if len(self.nodes) > _WARM_START_FROM:
             rough = Tolerance(None, 1e-6, self.process.typical_reward)
             self.values, _, self.choice = Iteration(self._leaking(_LEAKS[0]), rough).run()
@@ -69,12 +75,16 @@ class _Total:
             if abs(start := self.backups.at_start(self.values)) > _INFINITE:
                 raise self._cause(int(np.sign(start)))
             held = self.values.copy(), self.choice.copy()
-            if (error := self._newton(self.backups)) is not None and (found := self._certified(error)):
+            if found := self._finished():
                 return found
             self.values, self.choice = held
         if self.restless is not None:
             raise Unbounded(self.restless, 0)
         return np.full(len(self.values), -np.inf), np.full(len(self.values), np.inf), self.choice
+
+    def _finished(self) -> Solution | None:
+        error = self._newton(self.backups)
+        return None if error is None else self._certified(error)
 
     def _leaking(self, leak: float) -> Backups:
         return Backups(replace(self.process, discount=1 - leak), self.backups.measure)
@@ -87,7 +97,7 @@ class _Total:
     def _improve(self, backups: Backups) -> bool:
         """Rows are kept on a tie, so a policy that ends is never traded for one that waits."""
         scores, first_row = backups.scores(self.values), self.process.graph.first_row
-        best = np.lexsort((-scores, self.owner))[first_row[self.nodes]]
+        best = ragged.greatest(first_row, scores)[self.nodes]
         better = scores[best] > scores[self.choice[self.nodes]] + 4 * self.noise[self.nodes]
         self.choice[self.nodes[better]] = best[better]
         return bool(better.any())
@@ -108,13 +118,13 @@ class _Total:
                 self.restless = int(nodes[trapped & (paid > 0)][0])
                 return None
             residual = np.where(trapped, 0, scores) - values[nodes]
-            equations = Equations(sparse.diags_array(1.0 - trapped) @ among)
+            among.data[np.repeat(trapped, np.diff(among.indptr))] = 0
             if (np.abs(np.stack([residual, scores - values[nodes]])) <= self._floor()).all():
                 if not self._improve(backups):
-                    return equations.solve(2 * np.abs(residual) + self.noise[nodes]) if discount == 1 else residual
+                    return linear.solve(among, 2 * np.abs(residual) + self.noise[nodes]) if discount == 1 else residual
             elif turn > _NEWTON_STEPS // 2 and turn % 8:  # plain backups, for measures that are not concave
                 values[nodes] = scores
-            elif (change := equations.solve(residual)) is None or not np.abs(change).max() < _INFINITE:
+            elif (change := linear.solve(among, residual)) is None or not np.abs(change).max() < _INFINITE:
                 return None
             else:
                 values[nodes] = np.where(trapped, 0, values[nodes] + change)
@@ -158,7 +168,7 @@ class _Total:
                 found = self.nodes[sign * self.backups.scores(values)[self.choice[self.nodes]] > _INFINITE]
         return len(self.nodes) < before
 
-    def _certified(self, error: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    def _certified(self, error: np.ndarray) -> Solution | None:
         process, values, nodes = self.process, self.values, self.nodes
         recurring = process.graph.reward[process.graph.successor < process.size]
         below, above = np.abs(error), np.abs(error)

@@ -1,5 +1,6 @@
 """Playing a policy one step at a time."""
 
+import bisect
 import math
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from riskmdp.policies.policy import Policy
 
 _find_piece, _draw, _spend = (step.py_func for step in (stepping.find_piece, stepping.draw, stepping.spend))
+# A rule for modes works on arrays, which is slow for one step, so an agent keeps its answers.
+_REMEMBERED = 100_000
 
 
 def generator(seed: Any) -> np.random.Generator:
@@ -30,6 +33,8 @@ class Agent:
         self._random = generator(seed)
         self._budget = policy.budget
         self._modes = policy.memory if isinstance(policy.memory, Modes) else None
+        self._pays = "cost" if policy.sign < 0 else "reward"
+        self._draws: dict[tuple, tuple[list[int], list[float]]] = {}
         self._step = self._state = self._action = -1
         self._memory: float = math.nan
 
@@ -65,14 +70,24 @@ class Agent:
         return self._act(code)
 
     def _next_mode(self, modes: Modes, reward: float, next_state: int, signals: dict[str, float]) -> int:
-        given = {"cost" if self.policy.sign < 0 else "reward": reward} | signals
-        for name in set(modes.watched) - set(given):
-            raise InputError(f"This policy keeps track of {name!r}. Give it: step(reward, next_state, {name}=...).")
-        read = {name: np.array([number(name, given[name])]) for name in (next(iter(given)), *modes.watched)}
-        mode, step, state, action, arrival = np.array(
-            [[self._memory], [self._step], [self._state], [self._action], [next_state]], np.int64
-        )
-        return int(modes.after(Seen(mode, step, state, action, arrival, read)).sampled(self._random)[0])
+        given = {self._pays: reward} | signals
+        try:
+            seen = {name: number(name, given[name]) for name in (self._pays, *modes.watched)}
+        except KeyError as absent:
+            (name,) = absent.args
+            raise InputError(
+                f"This policy keeps track of {name!r}. Give it: step(reward, state, {name}=...)."
+            ) from None
+        codes = (self._memory, self._step, self._state, self._action, next_state)
+        if (draws := self._draws.get(key := (*codes, *seen.values()))) is None:
+            if len(self._draws) > _REMEMBERED:
+                self._draws.clear()
+            mode, step, state, action, arrival = np.array(codes, np.int64)[:, None]
+            signal_arrays = {name: np.array([value]) for name, value in seen.items()}
+            found = modes.after(Seen(mode, step, state, action, arrival, signal_arrays))
+            draws = self._draws[key] = found.mode.tolist(), np.cumsum(found.probability)[:-1].tolist()
+        options, edges = draws
+        return options[bisect.bisect(edges, self._random.random()) if edges else 0]
 
     def _act(self, state: int) -> Hashable:
         policy, decisions = self.policy, self.policy.decisions

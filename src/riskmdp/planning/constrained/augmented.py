@@ -23,7 +23,9 @@ _NO_DRIFT = kernels.Drift(np.zeros(0), np.zeros(0), np.zeros(0), 0.0)
 class Augmented(Model):
     """Policies act on the ladder `played`, which errs against them, and bounds come from one that errs for them."""
 
-    def __init__(self, unrolling: Unrolling, played: Ladder, bounding: Ladder, drifting: Sequence[bool], rounds: bool = False) -> None:
+    def __init__(
+        self, unrolling: Unrolling, played: Ladder, bounding: Ladder, drifting: Sequence[bool], rounds: bool = False
+    ) -> None:
         self.unrolling, self.played, self.bounding, self.drifting = unrolling, played, bounding, drifting
         self.process, self.exact = unrolling.process, played is bounding
         self.work = sum(played.widths[:-1]) * self.process.outcomes_per_step

@@ -45,7 +45,9 @@ def plan(
     criteria = criteria_for(mdp, objective, constraints)
     unrolling = Unrolling(mdp.process, criteria)
     cells = max(round(totals ** (1 / max(len(unrolling.tracked), 1))), 8)
-    model = Resolution(unrolling, Fineness(cells, tolerance, len(unrolling.tracked)), spare_work=2e5).gridded(bounded=False)
+    model = Resolution(unrolling, Fineness(cells, tolerance, len(unrolling.tracked)), spare_work=2e5).gridded(
+        bounded=False
+    )
     pool: list[Column] = []
 
     def best(chosen: list[int], hints: Sequence[Question] = ()) -> Found:

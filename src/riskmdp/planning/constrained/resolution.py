@@ -55,7 +55,9 @@ class Resolution:
             self._lay_out(spacings, fineness.cells)
         if None in spacings or self.work > spare_work:
             widest = np.ptp(self.ranges, axis=(0, 2)) / (2 * fineness.cells)
-            kept = [spacing if (spacing or 0) >= least else None for spacing, least in zip(spacings, widest, strict=True)]
+            kept = [
+                spacing if (spacing or 0) >= least else None for spacing, least in zip(spacings, widest, strict=True)
+            ]
             self._lay_out(kept, fineness.cells)
 
     def _lay_out(self, spacings: Sequence[float | None], cells: int) -> None:
@@ -95,7 +97,12 @@ class Resolution:
 
     def gridded(self, bounded: bool = True, most_work: float = math.inf) -> Augmented:
         """The model on the grid. Unless it is `bounded`, its bounds are only estimates."""
-        unrolling, size, count, widest = self.unrolling, self.unrolling.process.size, len(self.tracks), self.widths.max()
+        unrolling, size, count, widest = (
+            self.unrolling,
+            self.unrolling.process.size,
+            len(self.tracks),
+            self.widths.max(),
+        )
         work, remedy = f"Planning over {widest:,.0f} running totals", "Shorten the horizon, or limit fewer signals."
         if most_work < math.inf and (self.work > most_work or widest > _MOST_MODES):
             raise TooLarge(f"{work} is past the limit on work. {remedy}")

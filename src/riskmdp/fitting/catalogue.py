@@ -29,6 +29,8 @@ def tasks_of(task: Any) -> Tasks:
             f"The task must be an MDP (from read, MDP.from_table or worlds), {{condition: MDP}} or 'two-step', not "
             f"{task!r:.60}."
         )
+    if any(mdp.discount == 1 and mdp.horizon is None for mdp in mdps.values()):
+        raise InputError("Fitting needs a discount below 1 or a horizon, so that every tail has values. Give one.")
     return Tasks(mdps)
 
 

@@ -9,11 +9,18 @@ from riskmdp.errors import count
 from riskmdp.runtime import progress
 
 
-def each(work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], workers: int | None, task: str) -> list[Any]:
+def each(
+    work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], workers: int | None, useful_threads: int, task: str
+) -> list[Any]:
     """`work(*job)` for each job. Threads are only the preference: they start at once, and share the plans."""
-    backend, configured = joblib.parallel.get_active_backend(prefer="threads")
+    backend, configured = joblib.parallel.get_active_backend()
+    on_threads = joblib.parallel.get_active_backend(prefer="threads")[0].uses_threads
+    if workers is None:
+        workers = configured or (min(useful_threads, joblib.cpu_count()) if on_threads else -1)
+    elif workers != -1:
+        workers = count("workers", workers)
     parallel = joblib.Parallel(
-        n_jobs=count("workers", workers) if workers not in (None, -1) else workers or configured or -1,
+        min(workers, len(jobs)),
         prefer="threads",
         return_as="generator" if backend.supports_return_generator else "list",
     )

@@ -99,7 +99,7 @@ def fit(
     - `confidence`: that of the intervals, or None to do without.
     - `shrink`: add estimates that are shrunk towards the group's.
     - `starts`: how many points the smooth parameters are climbed from; ten in the two-step task.
-    - `workers`: by default joblib's setting, or else every core. The result does not depend on it.
+    - `workers`: by default joblib's setting, or else as many threads as help. The result does not depend on it.
     """
     chosen = model_for(task, model, stickiness, bounds, hold)
     if confidence is not None:
@@ -137,7 +137,7 @@ class _Study:
 
     def estimated(self, task: str, confidence: float | None, priors: Mapping[Hashable, Prior]) -> list[Estimate]:
         jobs = [(self.model, x, self.starts, confidence, priors.get(x.key.get("condition"))) for x in self.subjects]
-        return cohorts.each(estimates.estimate, jobs, self.workers, task)
+        return cohorts.each(estimates.estimate, jobs, self.workers, self.model.useful_threads, task)
 
     def summary(self, table: pd.DataFrame) -> pd.DataFrame:
         rows = [

@@ -46,6 +46,9 @@ class Model(ABC):
     absent: tuple[str, ...]
     """Parameters that are only there to share a kernel with another model."""
 
+    useful_threads = 8
+    """More would only queue for the interpreter."""
+
     @abstractmethod
     def subjects(self, records: Records) -> list[Subject]: ...
 

@@ -56,7 +56,7 @@ class _Profile:
         self.best, self.rough = search.best, search.space.rough[axis]
         low, high = search.space.box[:, axis]
         self.bound, self.first_step = high if side > 0 else low, (high - low) / 25
-        self.resolution = SHARED_STEP if self.rough else 1e-5 * (high - low)
+        self.resolution = SHARED_STEP if self.rough else 2e-4 * abs(self._position(self.best)) + 1e-8 * (high - low)
 
     def end(self, restarts: np.ndarray) -> End:
         points, values = self.search.above(self.best.value - self.depth**2 / 2)

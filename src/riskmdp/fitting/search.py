@@ -121,7 +121,7 @@ class Search:
         best = self._close_in(best, line, 1 / 2, SHARED_STEP, 8 if self.several else 32)
         if self.several:
             best = self._scan(grid(self.space, box, _STRIDE), best)
-            best = self._close_in(best, box, _STRIDE / 2, 1 / 2, 16)
+            best = self._close_in(best, box, _STRIDE / 2, 1 / 2, 32)
         # A gentle softmax with few lapses and a sharp one with many can be separate peaks.
         rivals = far_apart(self.above(best.value - _IN_THE_RUNNING)[0], best.point, box)
         other = self.climb(np.concatenate([np.where(rough, rivals, start) for start in starts]), box, LOOSE)
@@ -144,13 +144,20 @@ class Search:
     def _close_in(self, best: Spot, box: np.ndarray, step: float, last: float, breadth: int) -> Spot:
         """Try the neighbours of the best few points, at ever shorter steps. This crosses small jumps and dips."""
         rough = self.space.rough
-        directions = _directions(tuple(rough & (box[0] < box[1])))
+        moving, key = tuple(rough & (box[0] < box[1])), _KEY[: rough.sum()]
+        directions, diagonals = (
+            _directions(moving),
+            np.array(list(product(*((-1, 0, 1) if x else (0,) for x in moving)))),
+        )
         while step >= last:
             points, values = self.above(best.value - _IN_THE_RUNNING * max(1, step))
-            around = points[np.argsort(-values, kind="stable")[:breadth], None] + step * directions
-            around = around.reshape(-1, len(rough)).clip(*box)
+            points = points[np.argsort(-values, kind="stable")]
+            # The best of each neighbourhood, so that one broad peak does not crowd out the others.
+            leaders = np.unique((points[:, rough] // (2 * step)) @ key, return_index=True)[1]
+            around = points[np.sort(leaders)[:breadth], None] + step * directions
+            around = np.r_[around.reshape(-1, len(rough)), points[0] + step * diagonals].clip(*box)
             tried = self.above(-np.inf)[0]
-            first = np.unique(np.r_[tried, around][:, rough] @ _KEY[: rough.sum()], return_index=True)[1]
+            first = np.unique(np.r_[tried, around][:, rough] @ key, return_index=True)[1]
             before = best
             if (first >= len(tried)).any():
                 best = self._higher(around[first[first >= len(tried)] - len(tried)], best, box)

@@ -28,7 +28,7 @@ def add_fitting(parser: ArgumentParser) -> None:
     add("--starts", type=int, help="starting points of the search; default: 10 for two-step")
     add("--common", type=float, help="for two-step, the chance of the common transition; default: 0.7")
     add("--criterion", choices=("bic", "aic"), default="bic", help="for comparing models; default: bic")
-    add("--workers", type=int, help="default: every core")
+    add("--workers", type=int, help="default: as many as help")
     add("--seed", type=int, default=0, help="for simulations; default: 0")
     add("--out", type=Path, metavar="FOLDER", help="write the tables here, as CSV")
     add("--plots", action="store_true", help="also draw the plots there")

@@ -1,9 +1,10 @@
 """Kernels that follow an agent through recorded trials, or let it play."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from riskmdp.fitting.known import softmax
 from riskmdp.fitting.known.tasks import Board
@@ -12,6 +13,7 @@ from riskmdp.runtime.jit import inlined, kernel
 
 TAIL, RAISING, LOWERING = 3, 4, 5
 """Where these stand in a point, after the parameters of choice."""
+GUIDES = 255
 _adjusted = inlined(adjusted)
 
 
@@ -35,13 +37,16 @@ class Curves(NamedTuple):
     first_knot: np.ndarray
     knot: np.ndarray
     total: np.ndarray
+    guide: np.ndarray
+    """For each row, a piece to search on from for a level whose root is at least column / GUIDES."""
     first_next: np.ndarray
     """By outcome."""
     next_level: np.ndarray
 
     @classmethod
     def flat(cls, scores: np.ndarray) -> "Curves":
-        return cls(scores, np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0, np.int64), np.empty(0))
+        numbers, places = np.empty(0), np.empty(0, np.int64)
+        return cls(scores, places, numbers, numbers, np.empty((0, 0), np.uint32), places, numbers)
 
 
 @inlined
@@ -49,15 +54,13 @@ def _look_up(curves: Curves, row: int, level: float) -> tuple[float, int, float]
     """The Q-value, the piece of the row's curve that the level is on, and how far along it."""
     if level == 0:
         return curves.at_zero[row], 0, 0.0
-    at = begin = curves.first_knot[row]
-    pieces = curves.first_knot[row + 1] - begin - 1
-    while pieces > 1:
-        half = pieces >> 1
-        at += half * (curves.knot[uint64(at + half)] < level)
-        pieces -= half
-    left, right = uint64(at), uint64(at + 1)
+    left = begin = uint64(curves.first_knot[uint64(row)])
+    left += curves.guide[uint64(row), uint64(math.sqrt(level) * GUIDES)]
+    while curves.knot[left + uint64(1)] < level:
+        left += uint64(1)
+    right = left + uint64(1)
     along = (level - curves.knot[left]) / (curves.knot[right] - curves.knot[left])
-    return (curves.total[left] + along * (curves.total[right] - curves.total[left])) / level, at - begin, along
+    return (curves.total[left] + along * (curves.total[right] - curves.total[left])) / level, int64(left - begin), along
 
 
 @inlined
@@ -67,7 +70,7 @@ def _moved(curves: Curves, outcome: int, level: float, piece: int, along: float,
     left, right = uint64(curves.first_next[outcome] + piece), uint64(curves.first_next[outcome] + piece + 1)
     proposed = curves.next_level[left] + along * (curves.next_level[right] - curves.next_level[left])
     level = _adjusted(level, proposed, point[RAISING], point[LOWERING])
-    return level if level > 1e-200 else 1e-200 * (level > 0)  # a level that fades never rounds to 0
+    return min(level, 1.0) if level > 1e-200 else 1e-200 * (level > 0)  # a level that fades never rounds to 0
 
 
 @kernel

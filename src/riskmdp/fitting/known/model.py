@@ -24,7 +24,8 @@ from riskmdp.runtime import progress
 MODELS = ("neutral", "nested", "precommitted", "fixed", "anxious")
 EPISODE_STEPS = 20
 """How long a simulated episode lasts, without a horizon."""
-_SCORES_KEPT, _SCORES_PER_CALL = 2e7, 500_000
+_OUTCOMES_PER_THREAD = 1_500
+_SCORES_KEPT, _SCORES_PER_CALL = 2e7, 100_000
 
 
 class Data(NamedTuple):
@@ -34,10 +35,10 @@ class Data(NamedTuple):
     choices: Choices
 
 
-def _parameters(name: str, typical_reward: float, stickiness: bool) -> tuple[Parameter, ...]:
-    unit = 1 / typical_reward
+def _parameters(name: str, stake: float, typical_reward: float, stickiness: bool) -> tuple[Parameter, ...]:
+    sharpest = float(f"{100 / min(stake, typical_reward):.1g}")
     every = (
-        Parameter("inverse_temperature", (0, 100 * unit), (0, np.inf), (3 * unit, 10 * unit)),
+        Parameter("inverse_temperature", (0, sharpest), (0, np.inf), (1.5 / stake, 4.5 / stake)),
         Parameter("lapse", (0, 0.5), (0, 1), (0, 0.05)),
         Parameter("stickiness", (-10, 10), (-1e3, 1e3), (0, 1)),
         Parameter("tail", (0.01, 1), (0, 1), (0.1, 1), grid=121, logarithmic=True, jumps=name != "nested"),
@@ -57,8 +58,10 @@ class Planner(Model):
 
     def __init__(self, tasks: Tasks, name: str, stickiness: bool) -> None:
         self.tasks, self.name, self.hidden = tasks, name, name in ("precommitted", "anxious")
-        self.space = Space(_parameters(name, tasks.typical_reward, stickiness))
+        self.stake = values.typical_stake(tasks)
+        self.space = Space(_parameters(name, self.stake, tasks.typical_reward, stickiness))
         self.absent = _absent(name)
+        self.useful_threads = 4 if self.hidden else min(1 + len(tasks.paid) // _OUTCOMES_PER_THREAD, 8)
         self._plans: dict[float, np.ndarray] = {}
 
     @cached_property
@@ -109,7 +112,7 @@ class Planner(Model):
         """From choosing by a gentle softmax, to choosing sharply with many lapses."""
         low, high = self.space.bounds
         points, shares = np.tile(np.clip(0, low, high), (count or 2, 1)), np.linspace(0, 1, count or 2)
-        points[:, softmax.SHARPNESS] = 3 * 15**shares / self.tasks.typical_reward
+        points[:, softmax.SHARPNESS] = 15**shares / self.stake
         points[:, softmax.LAPSE] = 0.03 + 0.2 * shares
         return np.clip(points, low, high)
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from riskmdp.errors import NotConverged
-from riskmdp.fitting.known.agents import Curves
-from riskmdp.fitting.known.tasks import steps_and_rows
+from riskmdp.fitting.known.agents import GUIDES, Curves
+from riskmdp.fitting.known.tasks import Tasks, steps_and_rows
 from riskmdp.measures.cvar import CVaR
 from riskmdp.model import ragged
 from riskmdp.model.mdp import MDP
@@ -21,8 +21,10 @@ from riskmdp.runtime import memory
 from riskmdp.runtime.jit import kernel
 
 _WORK_PER_CALL = 2e7
+_TIED = 1e-4
 # Q jumps at level 0, so rounding must not lift a level off it.
 _ROUNDED_ZERO = 1e-11
+_GUIDED = (np.arange(GUIDES + 1) / GUIDES) ** 2 * (1 - 1e-12)
 
 
 def nested_scores(mdp: MDP, tail: float) -> np.ndarray:
@@ -68,6 +70,14 @@ def _back_through(
     return end
 
 
+def typical_stake(tasks: Tasks) -> float:
+    """The median of what a risk-neutral agent loses by a wrong choice. It sets the scale of the softmax."""
+    scores = np.concatenate([nested_scores(mdp, 1.0) for mdp in tasks.mdps])
+    losses = np.maximum.reduceat(scores, tasks.board.first_row[:-1])[tasks.row_node] - scores
+    losses = losses[losses > _TIED * tasks.typical_reward]
+    return float(np.median(losses)) if len(losses) else tasks.typical_reward
+
+
 def fixed_scores(mdp: MDP, tail: float) -> np.ndarray:
     found = plan(mdp.process, fixed=tail)
     step, row = steps_and_rows(mdp)
@@ -77,14 +87,14 @@ def fixed_scores(mdp: MDP, tail: float) -> np.ndarray:
 def level_curves(mdps: list[MDP]) -> Curves:
     """pCVaR's backup of every row at each of its kinks, between which interpolation is exact."""
     sizes = [_atoms_in(mdp, steps_and_rows(mdp)[1]) for mdp in mdps]
-    entries = sum((size**2).sum() for size in sizes) / len(LEVELS)
+    entries = sum((size**2 / len(LEVELS) + GUIDES / 3).sum() for size in sizes)
     memory.require(30 * entries, "Tabulating the risk levels", "Use a shorter horizon or fewer outcomes per action.")
     pieces = []
     for mdp, size in zip(mdps, sizes, strict=True):
         found, (step, row) = plan(mdp.process, relative=1e-10), steps_and_rows(mdp)
         pieces += [_tabulated(found, step[part], row[part]) for part in _parts(size**2)]
-    at_zero, knots, knot, total, nexts, next_level = map(np.concatenate, zip(*pieces, strict=True))
-    return Curves(at_zero, ragged.offsets(knots), knot, total, ragged.offsets(nexts), next_level)
+    at_zero, knots, knot, total, guide, nexts, next_level = map(np.concatenate, zip(*pieces, strict=True))
+    return Curves(at_zero, ragged.offsets(knots), knot, total, guide, ragged.offsets(nexts), next_level)
 
 
 def _atoms_in(mdp: MDP, row: np.ndarray) -> np.ndarray:
@@ -107,8 +117,9 @@ def _tabulated(found: Plan, step: np.ndarray, row: np.ndarray) -> tuple[np.ndarr
         inner = np.cumsum(masses.ravel()[np.argsort(atoms, axis=None, kind="stable")])[:-1]
         knots.append(np.unique([0.0, *inner[inner < 1], 1.0]))
     counts, knot = np.array([len(each) for each in knots]), np.concatenate(knots)
+    guide = np.array([np.searchsorted(each[1:], _GUIDED) for each in knots], np.uint32)
     owner = ragged.owners(ragged.offsets(counts))
     scores, next_level = found.scores(step[owner], row[owner], knot), found.next_levels(step[owner], row[owner], knot)
     outcome = ragged.members(ragged.offsets(width), owner)[1]
     next_level = np.where(next_level < _ROUNDED_ZERO, 0.0, next_level)[np.argsort(outcome, kind="stable")]
-    return scores[knot == 0], counts, knot, knot * scores, np.repeat(counts, width), next_level
+    return scores[knot == 0], counts, knot, knot * scores, guide, np.repeat(counts, width), next_level

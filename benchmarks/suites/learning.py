@@ -1,5 +1,6 @@
 """Learning under a limit on risk: the paper's result, the default learner against it, and the time of each."""
 
+import joblib
 import numpy as np
 import pandas as pd
 from harness import Row, timed
@@ -8,6 +9,8 @@ import riskmdp as rm
 
 EPISODES, LONG_RUN = 15_000, 100_000
 UNTUNED_WORLDS = range(1000, 1010)
+SLIDES = rm.worlds.slides()
+LIMITS = [rm.AtLeast(rm.Entropic(aversion), 2.2, of="utility") for aversion in (0.01, 1)]
 
 
 def grid(random):
@@ -64,26 +67,38 @@ def check(world, limit, run):
     assert np.allclose(run.final.loc[0, ["value", "risk"]], [value, risk], atol=1e-4)
 
 
-def contest(world, limit, seeds):
+def contest(world, limit, seeds, workers=-1):
     """The default learner does not use the number of episodes, so a long run begins with the short one."""
-    ours = rm.learn(world, subject_to=[limit], episodes=LONG_RUN, seeds=seeds, workers=-1)
-    papers = rm.learn(world, subject_to=[limit], episodes=EPISODES, seeds=seeds, workers=-1, learner=rm.PrimalDual())
+    ours = rm.learn(world, subject_to=[limit], episodes=LONG_RUN, seeds=seeds, workers=workers)
+    papers = rm.learn(world, subject_to=[limit], episodes=EPISODES, seeds=seeds, workers=workers, learner=rm.PrimalDual())
     check(world, limit, ours)
     return ours, papers
 
 
+def untuned(seed, measure):
+    ours, papers = contest(*generated(seed, measure), seeds=1, workers=1)
+    return strict(ours) / strict(papers), ours.exponent(1000)
+
+
 def run(bench):
-    world = rm.worlds.slides()
-    limits = [rm.AtLeast(rm.Entropic(aversion), 2.2, of="utility") for aversion in (0.01, 1)]
+    yield from times()
+    yield from on_the_slides()
+    for measure in (rm.Entropic(0.01), rm.Entropic(1), rm.CVaR(0.2)):
+        yield from on_generated_worlds(measure)
+
+
+def times():
     for learner in (rm.PrimalDual(), rm.learning.PosteriorSampling()):
-        seconds, found = timed(lambda: rm.learn(world, subject_to=limits[:1], episodes=EPISODES, learner=learner))  # noqa: B023
-        check(world, limits[0], found)
+        seconds, found = timed(lambda: rm.learn(SLIDES, subject_to=LIMITS[:1], episodes=EPISODES, learner=learner))  # noqa: B023
+        check(SLIDES, LIMITS[0], found)
         yield Row(f"{found.learner}: 15,000 episodes, each scored exactly", seconds, "s", at_most=5)
 
-    for limit in (*limits, rm.AtLeast(rm.CVaR(0.2), 1.8, of="utility")):
-        ours, papers = contest(world, limit, seeds=4)
-        name, targeted = f"5 x 5, {limit.measure!r} at least {limit.limit}", limit in limits
-        if limit is limits[0]:
+
+def on_the_slides():
+    for limit in (*LIMITS, rm.AtLeast(rm.CVaR(0.2), 1.8, of="utility")):
+        ours, papers = contest(SLIDES, limit, seeds=4)
+        name, targeted = f"5 x 5, {limit.measure!r} at least {limit.limit}", limit in LIMITS
+        if limit is LIMITS[0]:
             value, multiplier = papers.by_seed("value")[:, -1000:].mean(), papers.by_seed("multiplier")[:, -1].mean()
             yield Row("PrimalDual: late value, from 2.79", abs(value - 2.79), "", 0.05, note=f"{value:.3f}")
             yield Row(
@@ -93,11 +108,9 @@ def run(bench):
         yield Row(f"{name}: strict sums over the paper's", ratio, "x", 0.1 if targeted else None, note=note)
         yield Row(f"{name}: their growth exponent", ours.exponent(1000), "", 0.55 if targeted else None)
 
-    for measure in (rm.Entropic(0.01), rm.Entropic(1), rm.CVaR(0.2)):
-        pairs = (contest(*generated(seed, measure), seeds=1) for seed in UNTUNED_WORLDS)
-        figures = np.array([(strict(ours) / strict(papers), ours.exponent(1000)) for ours, papers in pairs])
-        for what, unit, values in zip(
-            ("strict sums over the paper's", "growth exponent"), ("x", ""), figures.T, strict=True
-        ):
-            note = f"median; {values.min():.2g} to {values.max():.2g}; a seed each"
-            yield Row(f"Ten generated worlds, {measure!r}: {what}", float(np.median(values)), unit, note=note)
+
+def on_generated_worlds(measure):
+    ratios, exponents = np.array(joblib.Parallel(-1)(joblib.delayed(untuned)(s, measure) for s in UNTUNED_WORLDS)).T
+    for what, unit, values in (("strict sums over the paper's", "x", ratios), ("growth exponent", "", exponents)):
+        note = f"median; {values.min():.2g} to {values.max():.2g}; a seed each"
+        yield Row(f"Ten generated worlds, {measure!r}: {what}", float(np.median(values)), unit, note=note)

@@ -75,7 +75,7 @@ def test_frontier_and_compare(run, tmp_path):
         ("solve GAMBLE --save gamble.csv", "gamble.csv"),
         ("solve gamble.csv --terminal end", "discount"),
         ("solve absent.csv --discount 0.9", "absent.csv"),
-        ("solve line --discount 1", "state"),
+        ("solve cliff --discount 1 --risk var:0.1", "not supported"),
         ("frontier GAMBLE --plot f.doc", ".png"),
     ],
 )

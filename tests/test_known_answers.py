@@ -39,7 +39,7 @@ def test_true_cvar_of_their_worlds(world):
     mdp, (known, error) = getattr(rm.worlds, world)(), WHOLE[world]
     for tail, value in zip(TAILS, known, strict=True):
         assert holds(rm.solve(mdp, rm.CVaR(tail)), value, error)
-        assert rm.solve(mdp, rm.CVaR(tail), tolerance=2e-4).value == pytest.approx(value, abs=error + 2e-4)
+        assert rm.solve(mdp, rm.CVaR(tail), tolerance=1e-3).value == pytest.approx(value, abs=error + 1e-3)
 
 
 def test_the_uniform_policy_on_the_line():

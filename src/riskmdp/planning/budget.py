@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ _EXACT_EFFORT = 1_000_000
 _MOST_EFFORT = 40_000_000_000
 # Narrowings of the corridor that may pass without progress.
 _PATIENCE = 8
+# The share of the gap that may go on a better mean.
+_THRIFT = 0.2
 _NO_PREFERENCE = np.zeros(0)
 
 
@@ -86,6 +89,10 @@ class Shortfall:
         self.rounding = 4 * ROUNDING * scale * process.duration
         self.trifle = self.slack = 0.0
 
+    @cached_property
+    def safest(self) -> nested.Values:
+        return nested.solve(self.process, CVaR(0), self.close)
+
     def enclose(self, judge: Judge, with_policy: bool = False) -> Enclosure:
         """The first enclosure that meets the tolerance, or the last that could be had.
 
@@ -100,12 +107,23 @@ class Shortfall:
             self.slack = max(self.trifle / steps * self.tail, 1e-300)
         return self._stationary() if self.process.horizon is None else self._by_step(self.process.horizon)
 
-    def _sides(self) -> tuple[Curves, Curves]:
+    def _thrift(self, found: Enclosure, most: float) -> float:
+        """The share of regret for the upper curves, which only raises them.
+
+        A little keeps the policy from giving up much of its mean for a gain in safety far inside the gap.
+        """
+        if self.regret or self.reshaped or not self.slack:
+            return self.regret
+        allowed = np.array([self.tolerance.allowed(*bounds) for bounds in zip(found.lows, found.highs, strict=True)])
+        room = np.maximum(allowed, (found.highs - found.lows) / 5) / np.maximum(self.neutral.high - found.lows, allowed)
+        return min(most, _THRIFT * self.tail * room.min())
+
+    def _sides(self, regret: float) -> tuple[Curves, Curves]:
         process = self.process
         low, high = process.return_range
         floor, in_place = low - (high - low) / 8 - 1e-300, process.horizon is None
         task = knots.Task(process.discount, self.tail, floor, 1.0, in_place, True, 0.0, self.regret)
-        return Curves(process, task), Curves(process, task._replace(side=-1.0))
+        return Curves(process, task._replace(regret=regret)), Curves(process, task._replace(side=-1.0))
 
     def _judged(self, upper: Curves, lower: Curves, pieces: list[Pieces]) -> Enclosure:
         above, below = upper.at_start(), lower.at_start()
@@ -139,10 +157,10 @@ class Shortfall:
         steps = min(int(14 * process.duration), 2000)
         weight = sum(influence(process, self.tail, steps), start=np.full(process.size + 1, process.discount**steps))
         widths = corridor_widths(weight / weight.max())
-        outer, preference = self._outer_curves(order), self.means.scores(self.preferred.low_by_state)
+        preference = self.means.scores(self.preferred.low_by_state)
 
-        def begin() -> tuple[Curves, Curves]:
-            sides = self._sides()
+        def begin(regret: float) -> tuple[Curves, Curves]:
+            sides, outer = self._sides(regret), self._outer_curves(order, regret)
             for curves, (knot, kink) in zip(sides, outer, strict=True):
                 curves.begin_with(order, knot, kink)
             return sides
@@ -163,12 +181,12 @@ class Shortfall:
             guess.task, guess.spent = lower.task, guess.spent + lower.spent
             return guess if not changed and self._judged(upper, guess, []).gap < found.gap else lower
 
-        upper, lower = begin()
+        upper, lower = begin(self.regret)
         if len(process.graph.reward) > 2000 or any(
             upper.spent + lower.spent + 10_000 * sweeps > _EXACT_EFFORT / 4
             for sweeps, _ in enumerate(settle([upper, lower], 0 * widths))
         ):
-            upper, lower = begin()
+            upper, lower = begin(self._thrift(self._judged(*begin(self.regret), []), math.inf))
         found = self._judged(upper, lower, [])
         gaps, width = [found.gap], found.gap / process.duration / 8
         with suppress(TooLarge):  # the curves so far still hold the truth
@@ -187,12 +205,13 @@ class Shortfall:
                 if (factor := self._narrowing(found, gaps, upper.spent + lower.spent)) is None:
                     break
                 width, gaps = width * factor, [*gaps, found.gap]
+                upper.task = upper.task._replace(regret=self._thrift(found, upper.task.regret))
         if not self.slack:
             return self._judged(upper, lower, [])
         sweep([(upper, upper.task._replace(slack=self.slack))], process.graph, order, widths, preference)
         return self._judged(upper, lower, [self.reshaped.restored(upper.pieces()) if self.reshaped else upper.pieces()])
 
-    def _outer_curves(self, nodes: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _outer_curves(self, nodes: np.ndarray, regret: float) -> list[tuple[np.ndarray, np.ndarray]]:
         """Knots and kinks to begin with, which a backup can only move towards the truth.
 
         Above: the better of playing for the worst case, and of playing for the mean with the widest spread
@@ -203,35 +222,37 @@ class Shortfall:
         lower = self.neutral.high_by_state[nodes, None], np.ones((len(nodes), 1))
         if self.reshaped:
             return [(np.full((len(nodes), 1), floor), lower[1]), lower]
-        # Playing for the worst case has a regret of its own.
-        worst = (
-            np.full(len(nodes), floor)
-            if self.regret
-            else nested.solve(process, CVaR(0), self.close).low_by_state[nodes]
-        )
-        mean = np.maximum(self.neutral.low_by_state[nodes], worst) if self.preferred is self.neutral else worst
+        worst = self.safest.low_by_state[nodes]
+        mean = np.maximum(self.neutral.low_by_state[nodes], worst)
+        if self.preferred is not self.neutral:  # its regret is in other rewards, so nothing is known of either way
+            worst = mean = np.full(len(nodes), floor)
         slope = np.clip((ceiling - mean) / max(ceiling - floor, 1e-300), 0, 1)
-        # Where budget - worst meets slope * (budget - floor).
-        meeting = np.clip(worst + (worst - floor) * slope / np.maximum(1 - slope, 1e-300), worst, ceiling)
-        upper = (
-            np.stack([worst, meeting, np.maximum(ceiling, meeting)], 1),
-            np.stack([slope**0, slope - 1, 1 - slope], 1),
-        )
-        return [upper, lower]
+        # Playing for the worst case has a regret of its own. It is the better way between these two budgets.
+        lift = np.minimum(regret * (mean - worst), slope * (worst - floor))
+        begin = np.clip(floor + lift / np.maximum(slope, 1e-300), floor, worst)
+        end = np.clip(worst + (slope * (worst - floor) - lift) / np.maximum(1 - slope, 1e-300), worst, ceiling)
+        knot = np.stack([np.full(len(nodes), floor), begin, worst, end, np.maximum(ceiling, end)], 1)
+        return [(knot, np.stack([slope, -slope, np.ones(len(nodes)), slope - 1, 1 - slope], 1)), lower]
 
     def _by_step(self, horizon: int) -> Enclosure:
         process = self.process
         memory.require(100 * horizon * process.size, f"Planning {horizon:,} steps", "Shorten the horizon.")
         widths = corridor_widths(np.array(list(influence(process, self.tail, horizon))))
-        found = self._backward(0 * widths, _EXACT_EFFORT)[0] if len(process.graph.reward) < _EXACT_EFFORT else None
+        found = (
+            self._backward(0 * widths, _EXACT_EFFORT, self.regret)[0]
+            if len(process.graph.reward) < _EXACT_EFFORT
+            else None
+        )
         if found is not None:
             return found
         value = self.neutral.low
         width = max(self.tolerance.allowed(value, value), 1e-4 * process.typical_reward) / process.duration
         gaps, total = [math.inf], 0
+        spread = value - self.safest.low if self.slack and not self.regret else math.inf
+        regret = self.regret or _THRIFT * self.tail * min(width * process.duration / max(spread, 1e-300), 1)
         while True:
             try:
-                latest, spent = self._backward(width * widths, math.inf)
+                latest, spent = self._backward(width * widths, math.inf, regret)
             except TooLarge:
                 if found is None:
                     raise
@@ -241,10 +262,11 @@ class Shortfall:
             if self._met(found) or (factor := self._narrowing(found, gaps, total)) is None:
                 return found
             width, gaps = width * (factor if factor > 0.2 else 0.05), [*gaps, found.gap]
+            regret = self._thrift(found, regret if len(gaps) > 2 else math.inf)
 
-    def _backward(self, widths: np.ndarray, effort: float) -> tuple[Enclosure | None, int]:
+    def _backward(self, widths: np.ndarray, effort: float, regret: float) -> tuple[Enclosure | None, int]:
         """One pass from the last step to the first, and its work; None if that would pass `effort`."""
-        upper, lower = self._sides()
+        upper, lower = self._sides(regret)
         sides = [(upper, upper.task._replace(slack=self.slack)), (lower, lower.task)]
         means, pieces = np.zeros((3, self.process.size + 1)), []
         for step in reversed(range(len(widths))):

@@ -28,7 +28,7 @@ def simplest(process: Process, objective: Any) -> Objective:
     if isinstance(objective, Nested):
         return objective
     if not isinstance(objective, Measure):
-        raise InputError(f"The objective must be a measure such as CVaR(0.1), or Nested(...), not {objective!r}.")
+        raise InputError(f"Give a measure, such as CVaR(0.1), or a Nested one, not {objective!r}.")
     if objective.neutral:
         return Nested(Mean())
     if objective in _WORST_CASE:

@@ -33,7 +33,7 @@ class Values:
 
 
 def solve(process: Process, measure: Measure, tolerance: Tolerance, guess: Values | None = None) -> Values:
-    """Close the gap to the tolerance, or as far as rounding lets it be closed. A `guess` speeds up undiscounted work."""
+    """Close the gap to the tolerance, or as far as rounding lets it be closed. A `guess` helps if undiscounted."""
     backups = Backups(process, measure)
     if process.horizon is not None:
         return backward_induction(backups, process.horizon)

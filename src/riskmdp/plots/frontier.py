@@ -21,7 +21,7 @@ def frontier(found: "Frontier", ax: Any = None) -> Any:
         ax.legend(frameon=False, fontsize="small")
         return ax
     blends = (kind == "MeanCVaR").all() and table["tail"].nunique() == 1
-    points = table.sort_values("risk")
+    points = table.sort_values("mean")
     ax.plot(points["risk"], points["mean"], "o-" if blends else "o", markersize=4, color=style.BLUE)
     ends = points.iloc[[0, -1]] if blends or len(points) > 8 else points
     for point in ends.itertuples():

@@ -40,7 +40,9 @@ def learning_curve(runs: Runs, column: str = "value", ax: Any = None) -> Any:
     for (name, run), colour in zip(named.items(), cycle(PALETTE)):
         edges = np.unique(np.linspace(0, run.task.episodes, _POINTS + 1).astype(int))
         values = run.by_seed(column)
-        sums, known = (np.add.reduceat(part, edges[:-1], 1, float) for part in (np.nan_to_num(values), values == values))
+        sums, known = (
+            np.add.reduceat(part, edges[:-1], 1, float) for part in (np.nan_to_num(values), values == values)
+        )
         means = sums / np.where(known > 0, known, np.nan)
         _draw(ax, (edges[:-1] + edges[1:] + 1) / 2, means, colour, label=name)
     first = next(iter(named.values()))

@@ -36,7 +36,8 @@ def distribution(returns: "Distribution", tail: float | None = None, ax: Any = N
     ax.bar(at, heights[0], width, color=style.VERMILION, label=f"worst {100 * tail:g}%" if tail else None)
     ax.bar(at, heights[1], width, bottom=heights[0], color=style.SKY)
     ax.set(xlabel="Total cost" if returns.in_costs else "Return", ylabel="Probability")
+    ax.set_xlim(low - max(width, step), high + max(width, step))
     ax.set_ylim(0, 1.05 * (heights[0] + heights[1]).max())
     if tail is not None:
-        ax.legend(frameon=False, fontsize="small")
+        ax.legend(frameon=False, fontsize="small", ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     return ax

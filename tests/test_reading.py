@@ -1,6 +1,7 @@
 """Model files as people save them."""
 
 import json
+import random
 
 import numpy as np
 import openpyxl
@@ -220,6 +221,35 @@ def test_parquet_whole_numbers_stored_as_floats(tmp_path):
 def test_a_file_that_is_not_what_its_name_says(read, name, content):
     with pytest.raises(rm.InputError, match="cannot be read as"):
         read(content, name)
+
+
+@pytest.mark.parametrize("name", ["m.csv", "m.xlsx", "m.parquet"])
+def test_a_damaged_file_gives_no_traceback(read, tmp_path, name):
+    table, chance, refused = pd.DataFrame(ROWS, columns=HEADER), random.Random(0), 0
+    {".csv": table.to_csv, ".xlsx": table.to_excel, ".parquet": table.to_parquet}[name[1:]](tmp_path / name)
+    whole = (tmp_path / name).read_bytes()
+    for _ in range(100):
+        at = chance.randrange(len(whole))
+        try:
+            read(whole[:at] + bytes([chance.choice(b',;"\n 0.\xff')]) + whole[at + 1 :], name)
+        except rm.InputError:
+            refused += 1
+    assert refused > 10
+
+
+def test_trial_files_go_through_the_same_reader(tmp_path):
+    cohort = rm.fitting.simulate("two-step", participants=2, trials=30, seed=0)
+    trials = cohort.trials.assign(participant=np.repeat(["007", "NA"], 30))
+    untidy = trials.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False).replace("\n", "\n\n")
+    (tmp_path / "t.csv").write_text("Session 1\n" + untidy, "utf-8-sig")
+    trials.to_excel(tmp_path / "t.xlsx", startrow=2, index=False)
+    trials.to_parquet(tmp_path / "t.parquet")
+
+    def fitted(source):
+        table = rm.fit(source, task="two-step", model="mean", confidence=None, starts=1).participants
+        return table.participant.tolist(), table.log_likelihood.round(6).tolist()
+
+    assert [fitted(tmp_path / f"t.{suffix}") for suffix in ("csv", "xlsx", "parquet")] == [fitted(trials)] * 3
 
 
 def test_paths_that_are_no_files(tmp_path):

@@ -11,6 +11,8 @@ from pandas.util import hash_array
 from riskmdp.model.labels import spell
 from riskmdp.model.outcomes import Outcomes
 
+_BLOCK = 2**15  # outcomes that fit in the processor's cache
+
 
 class Fingerprint:
     """A digest of a model, given by `str`. It is worked out on first use, as most solves never need it."""
@@ -45,14 +47,15 @@ def _digest(outcomes: Outcomes, start: dict[Hashable, float], discount: float, h
     """Neither the order of the rows nor the rounding errors of a file format change it."""
     states, actions = _hashed(outcomes.states.values), _hashed(outcomes.actions.values)
     names = sorted(outcomes.signals)
-    rows = _unordered(
-        states[outcomes.state],
-        actions[outcomes.action],
-        states[outcomes.next_state],
-        outcomes.step,
-        outcomes.terminal,
-        *map(_rounded, [outcomes.probability, *(outcomes.signals[name] for name in names)]),
-    )
+    signals = [outcomes.signals[name] for name in names]
+
+    def block(begin: int) -> int:
+        part = slice(begin, begin + _BLOCK)
+        links = states[outcomes.state[part]], actions[outcomes.action[part]], states[outcomes.next_state[part]]
+        numbers = (_rounded(column[part]) for column in (outcomes.probability, *signals))
+        return _unordered(*links, outcomes.step[part], outcomes.terminal[part], *numbers)
+
+    rows = sum(map(block, range(0, len(outcomes.state), _BLOCK))) % 2**64
     begins = _unordered(_hashed(list(start)), _rounded(np.array(list(start.values()))))
     return hashlib.sha256(repr((rows, begins, names, discount, horizon)).encode()).hexdigest()[:16]
 

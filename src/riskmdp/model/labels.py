@@ -37,7 +37,7 @@ class Labels:
 
     @cached_property
     def values(self) -> list[Any]:
-        if self.index.dtype != object:
+        if self.index.dtype != object or self.index.nlevels > 1:
             return list(self.index.tolist())
         return [label.item() if isinstance(label, np.generic) else label for label in self.index.tolist()]
 

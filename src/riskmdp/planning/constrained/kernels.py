@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from riskmdp.runtime.jit import inlined, kernel
 
@@ -78,7 +79,7 @@ def _score(links: Links, row: int, moves: Moves, later: np.ndarray, scores: np.n
     end, pooling, dear = links.first_outcome[row + 1], False, len(moves.block) > 1 or len(moves.target) > 0
     for outcome in range(links.first_outcome[row], end):
         kind, chance = links.kind[outcome], links.probability[outcome]
-        source = later[min(np.int64(links.successor[outcome]), len(later) - 1)]
+        source = later[min(int64(links.successor[outcome]), len(later) - 1)]
         more = dear and outcome + 1 < end and links.kind[outcome + 1] == kind
         if pooling:
             _add(pooled, chance, source)
@@ -189,7 +190,7 @@ def step_forward(
             row = first_row[state] + chosen[begin]
             visits[row] += worth * chance
             for outcome in range(links.first_outcome[row], links.first_outcome[row + 1]):
-                kind, there = links.kind[outcome], later[min(np.int64(links.successor[outcome]), ended)]
+                kind, there = links.kind[outcome], later[min(int64(links.successor[outcome]), ended)]
                 for tap in range(len(moves.block)):
                     factor = links.probability[outcome] * moves.share[kind, tap]
                     if factor:

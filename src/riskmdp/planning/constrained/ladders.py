@@ -52,8 +52,9 @@ def reachable(process: Process, stages: Sequence[Stage], tracks: Sequence[Track]
     for layer, first_row, worth in stages:
         links, width, kinds = layer.links, totals[-1].shape[1], layer.amounts.shape[1]
         outcomes_of = links.first_outcome[first_row]
-        work += width * max(outcomes_of[-1] - outcomes_of[0], 4 * kinds)
-        if work > quota:
+        work += (latest := width * max(outcomes_of[-1] - outcomes_of[0], 4 * kinds))
+        growing = len(moves) > 0 and width > totals[-2].shape[1]
+        if work + growing * latest * (len(stages) - len(moves) - 1) > quota:
             return None
         gains = np.stack(
             [track.cells(worth * amounts)[0] for track, amounts in zip(tracks, layer.amounts, strict=True)]
@@ -65,7 +66,7 @@ def reachable(process: Process, stages: Sequence[Stage], tracks: Sequence[Track]
         values = [np.unique(total[reached]) for total in following]
         if math.prod(shape := [len(each) for each in values]) > _MOST_MODES:
             return None
-        code = np.ravel_multi_index(tuple(map(np.searchsorted, values, following)), shape, mode="clip")
+        code = np.asarray(np.ravel_multi_index(tuple(map(np.searchsorted, values, following)), shape, mode="clip"))
         codes, first = np.unique(code[reached], return_index=True)
         target = np.minimum(np.searchsorted(codes, code), len(codes) - 1).astype(np.uint32)
         offset, base = width * np.arange(kinds)[:, None], np.arange(width, dtype=np.uint32)
@@ -138,8 +139,8 @@ def even(stages: Sequence[Stage], tracks: Sequence[Track], cells: np.ndarray, en
     moves = []
     for (layer, _, worth), (now, later) in zip(stages, itertools.pairwise(keys), strict=True):
         drift = now[0][0] - later[0][0] if len(tracks) == 1 else 0
-        lookup = (base(now), target(later)) if len(tracks) > 1 else (_NONE, _NONE)
-        moves.append(Moves(*taps(layer, worth), *lookup, drift, grid(later).shape[1]))
+        bases, targets = (base(now), target(later)) if len(tracks) > 1 else (_NONE, _NONE)
+        moves.append(Moves(*taps(layer, worth), bases, targets, drift, grid(later).shape[1]))
     return Ladder(stages, tracks, moves, [grid(key) for key in keys])
 
 

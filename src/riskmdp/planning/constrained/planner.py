@@ -20,7 +20,6 @@ from riskmdp.runtime import progress
 # In outcomes times modes of one sweep: what is spent to be exact, and the most that refining may come to.
 _SPARE_WORK, MOST_WORK = 2e7, 1e10
 _MOST_REFINEMENTS, _MOST_PROBES = 8, 100
-_EXACT_DIGITS = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +72,11 @@ def highest(generation: Generation, hints: Sequence[Question] = (), hurried: boo
     return Found(plan, low, high, high - low, pool)
 
 
+def _closer(tolerance: Tolerance, work: float) -> Tolerance:
+    """An exact model gives more digits for a few more sweeps: seven if it is small, and four if it is large."""
+    return replace(tolerance.times(0.5), relative=5e-8 if work < 1e8 else 1e-4)
+
+
 class Planner:
     """Criterion 0 is the objective. The first model and its plans are kept, so that other limits can reuse them."""
 
@@ -98,7 +102,7 @@ class Planner:
         most_work /= 4 if any(criteria[index].has_threshold for index in chosen) else 1
         for attempt in range(_MOST_REFINEMENTS + 1):
             hurried = hurried and attempt < _MOST_REFINEMENTS and not model.exact
-            aim = replace(tolerance, relative=_EXACT_DIGITS).times(0.5) if model.exact else tolerance
+            aim = _closer(tolerance, model.work) if model.exact else tolerance
             hints = [best.plan.question] if best.plan else []
             found = replace(highest(Generation(model, criteria, chosen, aim, pool), hints, hurried), fineness=fineness)
             better = found if found.low >= best.low else best

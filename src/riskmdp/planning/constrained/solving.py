@@ -12,7 +12,9 @@ import pandas as pd
 from riskmdp.errors import InputError, NotConverged, number
 from riskmdp.measures.var import VaR
 from riskmdp.model.mdp import MDP
+from riskmdp.planning import answers, plans
 from riskmdp.planning.accuracy import Tolerance
+from riskmdp.planning.answers import THREE_DIGITS
 from riskmdp.planning.constrained.constraints import Infeasible, checked_constraints
 from riskmdp.planning.constrained.criteria import NOISE, Criterion, criteria_for
 from riskmdp.planning.constrained.deterministic import without_coins
@@ -22,20 +24,17 @@ from riskmdp.planning.constrained.results import ConstrainedResult, LimitFrontie
 from riskmdp.planning.constrained.search import Search
 from riskmdp.runtime import progress
 
-_THREE_DIGITS = 1e-3
 _DEFAULT_LIMITS = 11
 _WORK_ON_BEST_LEVEL = 3e8
 
 
 class _Problem:
     def __init__(self, mdp: MDP, objective: Any, subject_to: Any, tolerance: float | None) -> None:
-        if tolerance is not None and (tolerance := number("tolerance", tolerance, 0)) == 0:
-            raise InputError("tolerance must be above 0. It is the gap allowed between the bounds.")
         self.mdp, self.objective, self.constraints = mdp, objective, checked_constraints(subject_to)
         if not self.constraints:
             raise InputError("Give a constraint, such as subject_to=[AtLeast(CVaR(0.1), 2.0)].")
         self.criteria = criteria_for(mdp, objective, self.constraints)
-        self.wanted = Tolerance(tolerance, _THREE_DIGITS, self.criteria[0].typical)
+        self.wanted = replace(answers.tolerance(mdp, tolerance, THREE_DIGITS), typical_reward=self.criteria[0].typical)
         self.planner = Planner(mdp.process, self.criteria)
 
     def with_first_limit(self, limit: float) -> "_Problem":
@@ -52,7 +51,7 @@ class _Problem:
         """The best level of one constraint."""
         criterion = self.criteria[index]
         size = min(criterion.typical, abs(criterion.limit) or math.inf)
-        wanted = Tolerance(None, _THREE_DIGITS, size)
+        wanted = Tolerance(None, THREE_DIGITS, size)
         return self.planner.solve(self.criteria, [index, *subject_to], wanted, _WORK_ON_BEST_LEVEL)
 
     def infeasible(self) -> Infeasible:
@@ -72,15 +71,8 @@ class _Problem:
                 "No policy was found that surely meets the constraints, nor was it shown that none does: a limit is "
                 "too near the best attainable level for the limit on work. Ease it a little."
             )
-        result, gap = self.result(found.plan, found.high), found.high - found.low
-        if not self.wanted.met(found.low, found.high):
-            raise NotConverged(
-                f"The gap is {gap:.3g}, and floating point, memory or the limit on work keeps it from reaching "
-                f"{self.wanted.allowed(found.low, found.high):.3g}. Give a tolerance of {2 * gap:.1g} or more, or use "
-                f"this error's .result, whose bounds hold and whose policy meets the constraints: {result!r}",
-                result,
-            )
-        return result
+        bounds = plans.Plan(found.low, found.high)
+        return answers.checked(self.result(found.plan, found.high), bounds, self.wanted)
 
     def result(self, plan: Plan, high: float) -> ConstrainedResult:
         mdp, model = self.mdp, plan.model

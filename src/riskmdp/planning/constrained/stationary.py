@@ -54,4 +54,4 @@ class Stationary(Model):
         rows = np.where(self.counts > 0, self.first_row + np.stack(tables), -1)
         rules = pieces(np.append(mdp.row_action, -1)[rows.T])
         memory = Totals.of([], [], chances) if len(tables) > 1 else None
-        return Policy(mdp.state_labels, mdp.action_labels, rules, None, memory, mdp.sign)
+        return Policy(mdp.state_labels, mdp.action_labels, rules, None, memory, mdp.sign, made_for=mdp.fingerprint)

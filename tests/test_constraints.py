@@ -200,8 +200,10 @@ def test_simulated_episodes_bear_out_a_discounted_plan(constraint):
     returns = rm.simulate(mdp, result.policy, 20_000, seed=0).returns
     assert result.bounds[1] - result.bounds[0] <= 1e-3 * result.value
     assert returns.mean() == pytest.approx(result.value, abs=4 * returns.std() / len(returns) ** 0.5)
-    assert constraint.measure(returns) > constraint.limit - 0.3 > constraint.measure(
-        rm.simulate(mdp, rm.solve(mdp, rm.Mean()).policy, 20_000, seed=0).returns
+    assert (
+        constraint.measure(returns)
+        > constraint.limit - 0.3
+        > constraint.measure(rm.simulate(mdp, rm.solve(mdp, rm.Mean()).policy, 20_000, seed=0).returns)
     )
 
 

@@ -175,7 +175,9 @@ class Augmented(Model):
         worth = [stage.worth for stage in ladder.stages if stage.layer is self.unrolling.layer]
         memory = Totals.of(ladder.tracks, worth, chances) if ladder.tracks or len(tables) > 1 else None
         rules, settles = decisions(parts), mdp.horizon is None
-        return Policy(mdp.state_labels, mdp.action_labels, rules, len(parts), memory, mdp.sign, settles, made_for=mdp.fingerprint)
+        return Policy(
+            mdp.state_labels, mdp.action_labels, rules, len(parts), memory, mdp.sign, settles, made_for=mdp.fingerprint
+        )
 
 
 def _with_bends(values: np.ndarray, shape: np.ndarray, tracks: list[int]) -> np.ndarray:

@@ -123,6 +123,7 @@ def test_hbayesdm_files(two_step, tmp_path):
         (lambda table: changed(table, 4, level1_choice=0), "level1_choice in row 4 is 0"),
         (lambda table: changed(table, 4, reward=-1), "reward in row 4 is -1"),
         (lambda table: table.assign(level2_choice=1 + table["level2_choice"] % 2), "only ever 1 or 2"),
+        (lambda table: table.assign(condition=table["trial"] % 2), "row 2 returns to an earlier condition"),
     ],
 )
 def test_two_step_codes(two_step, spoil, message):
@@ -154,14 +155,14 @@ def test_the_command_line_from_recovery_to_a_fit(tmp_path, capsys):
     assert "Share that each model fits best" in capsys.readouterr().out
     assert main(["fit", str(tmp_path / "simulated_nested.csv"), *task, "--out", str(tmp_path), "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
-    recovered, written = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("recovered", "participants"))
+    recovered, written = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("recovered", "fit_participants"))
     assert [row["tail"] for row in printed["participants"]] == pytest.approx(written["tail"].tolist())
     assert written["tail"][:3].tolist() == pytest.approx(recovered["tail"][:3].tolist())
-    assert len(pd.read_csv(tmp_path / "regressors.csv")) == 2 * 3 * 80
+    assert len(pd.read_csv(tmp_path / "fit_regressors.csv")) == 2 * 3 * 80
 
 
 def test_the_command_line_keeps_the_trials_safe(trials, tmp_path, capsys):
-    changed(trials, 1, next_state=9).to_csv(path := tmp_path / "participants.csv", index=False)
+    changed(trials, 1, next_state=9).to_csv(path := tmp_path / "fit_participants.csv", index=False)
     assert main(["fit", str(path), "--task", "line", "--out", str(tmp_path)]) == 2
     assert "would destroy" in capsys.readouterr().err
     assert main(["fit", str(path), "--task", "line"]) == 2

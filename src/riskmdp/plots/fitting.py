@@ -120,8 +120,9 @@ def choice_check(checked: "Check", ax: Any = None) -> Any:
         at, colour = places.get_indexer(rows["place"]) - 0.4 + width * (i + 0.5), style.PALETTE[i % len(style.PALETTE)]
         ax.bar(at, rows["high"] - rows["low"], min(0.9 * width, 0.4), rows["low"], color=colour, alpha=0.35)
         ax.plot(at, rows["observed"], _MARKERS[i % len(_MARKERS)], color=colour, markersize=4, label=_plain(action))
-    crowded = sum(map(len, places)) > 45
-    ax.set_xticks(range(len(places)), places, **({"rotation": 30, "ha": "right"} if crowded else {}))
+    labels = [place.replace(", ", ",\n") for place in places]
+    crowded = len(labels) * max(len(line) for label in labels for line in label.split("\n")) > 50
+    ax.set_xticks(range(len(places)), labels, **({"rotation": 60, "ha": "right"} if crowded else {}))
     ax.set(xlabel=" and ".join(keys).capitalize(), ylim=(-0.03, 1.03))
     ax.set_ylabel(f"Share of choices\n(bands: simulated, {checked.model})")
     _legend(ax)

@@ -12,7 +12,7 @@ from riskmdp.cli.output import columns, records
 from riskmdp.errors import InputError
 from riskmdp.runtime import extras, files
 
-_MOST_ROWS = 30
+_MOST_ROWS = 40
 
 
 def add_fitting(parser: ArgumentParser) -> None:
@@ -90,7 +90,7 @@ def write(given: Namespace, tables: Mapping[str, Any], plots: Mapping[str, Calla
         with files.replacing(given.out / f"{name}.png") as draft:
             draw().figure.savefig(draft, dpi=200)
         plt.close()
-    written = [f"{name}.csv" for name in tables] + [f"{name}.png" for name in plots if given.plots]
+    written = [f"{name}.csv" for name in tables] + [f"and {len(plots)} plots"] * given.plots
     return ["", f"Wrote to {given.out}: {', '.join(written)}"]
 
 

@@ -10,6 +10,8 @@ from riskmdp.cli.options.models import pairs
 from riskmdp.cli.output import Report, facts
 from riskmdp.errors import InputError
 
+# A study's folder often has a participants.csv of its own.
+_PREFIX = "fit_"
 _TABLES = ["participants", "group", "comparison", "comparison_by_participant", "regressors", "check"]
 
 
@@ -34,7 +36,7 @@ def run(given: Namespace) -> Report:
         "by_condition": not given.pool_conditions,
     }
     settings = settings_by_model(task, names, fitting.settings(given) | reading)
-    fitting.check_folder(given, _TABLES, [given.trials, given.model])
+    fitting.check_folder(given, [_PREFIX + name for name in _TABLES], [given.trials, given.model])
     with warnings.catch_warnings(action="ignore", category=rm.fitting.FitWarning):
         fits = {name: rm.fit(given.trials, task, name, **settings[name]) for name in names}
     people = fitting.stacked({name: each.participants for name, each in fits.items()})
@@ -52,7 +54,7 @@ def run(given: Namespace) -> Report:
         by_trial["regressors"] = fitting.stacked({name: each.trials for name, each in fits.items()})
         by_trial["check"] = fitting.stacked({name: each.table for name, each in checks.items()})
         plots |= {f"check_{name}": each.plot for name, each in checks.items()}
-    written = fitting.write(given, tables | by_trial, plots)
+    written = fitting.write(given, {_PREFIX + name: table for name, table in (tables | by_trial).items()}, plots)
     return Report(lambda: fitting.data(tables), lambda: [*_lines(tables, fits[names[0]].participants), *written])
 
 

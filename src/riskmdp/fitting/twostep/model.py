@@ -12,6 +12,7 @@ from riskmdp.fitting.parameters import Parameter, Space
 from riskmdp.fitting.records import BLANK, UNKNOWN, Layout, Records
 from riskmdp.fitting.twostep import learner
 from riskmdp.fitting.twostep.learner import DIFFUSION, LONG_RUN_VARIANCE, RATE, SECOND, Mind, Trials
+from riskmdp.model import ragged
 from riskmdp.model.labels import Labels
 
 MODELS = ("cvar", "mean")
@@ -80,6 +81,8 @@ class TwoStepModel(Model):
                 "level2_choice is only ever 1 or 2. It must also show the second state: 1 or 2 in the state that "
                 "level1_choice 1 commonly leads to, and 3 or 4 in the other."
             )
+        if "condition" in records.keys:
+            _check_blocked(records)
         subjects = []
         for key, positions in records.groups(np.arange(len(records))):
             kept = _in_order(records, positions)
@@ -161,5 +164,18 @@ def _in_order(records: Records, positions: np.ndarray) -> np.ndarray:
     """By trial number, if each has its own. Numbers that begin again in each block leave the table's order."""
     if "trial" not in records.columns:
         return positions
-    numbers = pd.to_numeric(records.columns["trial"].iloc[positions], errors="coerce")
-    return positions[np.argsort(numbers.to_numpy())] if numbers.is_unique and numbers.notna().all() else positions
+    numbers = pd.to_numeric(records.columns["trial"].iloc[positions], errors="coerce").astype(float)
+    return positions[np.argsort(numbers.to_numpy())] if numbers.is_unique and np.isfinite(numbers).all() else positions
+
+
+def _check_blocked(records: Records) -> None:
+    """A learner cannot be followed through trials that are left out."""
+    (person, _), (condition, _) = records.filled("participant"), records.filled("condition")
+    order = np.argsort(person, kind="stable")
+    begins = order[ragged.run_starts(person[order], condition[order])]
+    for position in begins[pd.DataFrame({0: person[begins], 1: condition[begins]}).duplicated()][:1]:
+        raise InputError(
+            f"The participant in {records.locate(position)} returns to an earlier condition, and what they learn "
+            f"carries across conditions. Fit these together, with by_condition=False (--pool-conditions). If each "
+            f"block is a fresh game, give it its own condition."
+        )

@@ -5,8 +5,10 @@ import numpy as np
 from riskmdp.planning.levels.mixture import Mixture
 from riskmdp.planning.levels.space import Space
 
-# True values are kept to this share of a typical reward: far inside what exact replay counts as a tie.
+# Exact replay keeps true values to this share of a typical reward, far inside what it counts as a tie.
 EXACT = 1e-12
+# Heuristics keep them to this share of the larger of a typical reward and the start's value.
+_SIX_DIGITS = 1e-6
 
 
 def uniform(space: Space) -> np.ndarray:
@@ -27,9 +29,9 @@ class Planner:
     takes the actions that reach it with equal chances.
     """
 
-    def __init__(self, space: Space, column: int, accuracy: float) -> None:
-        self.space, self.column = space, column
-        self.error = accuracy * space.mdp.process.typical_reward
+    def __init__(self, space: Space, column: int, exact: bool) -> None:
+        self.space, self.column, self.exact = space, column, exact
+        self.error = (EXACT if exact else _SIX_DIGITS) * space.mdp.process.typical_reward
         self.beliefs, self.policy = first_beliefs(space), Mixture(space, uniform(space), changing=True)
         self.offered_beliefs, self.offered_weights = space.zeros(), uniform(space)
         self.states = np.flatnonzero(np.diff(space.graph.first_row))
@@ -42,7 +44,16 @@ class Planner:
         if self._changed:
             self.policy.settle(self._truth, np.array(sorted(self._changed)), self.error)
             self._changed.clear()
+            if not self.exact:
+                self._rescale()
         return self._truth
+
+    def _rescale(self) -> None:
+        allowed = _SIX_DIGITS * max(self.space.mdp.process.typical_reward, abs(self.start_value(self._truth)))
+        if allowed < self.error:
+            self.policy.settle(self._truth, self.states, allowed / 2)
+        if not allowed / 4 < self.error <= allowed:
+            self.error = allowed / 2
 
     def start_value(self, values: np.ndarray) -> float:
         return self.space.start(values, self.column)[0]

@@ -20,7 +20,6 @@ from riskmdp.replays.results import Replay, Update
 from riskmdp.runtime import memory, progress
 
 METHODS: dict[str, Any] = {"exact": Exact, "gain-need": GainNeed, "sweeping": Sweeping, "random": Random}
-_SIX_DIGITS = 1e-6
 
 
 def replay(
@@ -47,7 +46,7 @@ def replay(
         raise InputError(f"Unknown method {method!r}. Use one of {listing(METHODS)}.")
     memory.require(600 * steps, f"A record of {steps:,} updates", "Ask for fewer steps.")
     space, column = _space(checked_model(mdp), objective, levels)
-    planner = Planner(space, column, EXACT if method == "exact" else _SIX_DIGITS)
+    planner = Planner(space, column, exact=method == "exact")
     order = METHODS[method](planner, generator(seed))
     opening, updates = planner.start_value(planner.truth()), []
     for done in range(1, steps + 1):
@@ -60,7 +59,7 @@ def replay(
             value, state_value = planner.start_value(planner.truth()), planner.truth().flat[node]
         rows = space.rows(node // space.width)
         taken = rows.start + np.flatnonzero(planner.policy.weights[rows, node % space.width])
-        idle = not changed and abs(planner.beliefs.flat[node] - belief) <= planner.error
+        idle = not changed and abs(planner.beliefs.flat[node] - belief) <= EXACT * mdp.process.typical_reward
         updates.append(Update(node, taken, planner.beliefs.flat[node], value, state_value, idle))
         progress.report("Replaying", done / steps)
     return Replay(objective, method, mdp.sign * float(opening) + 0.0, space, column, updates)

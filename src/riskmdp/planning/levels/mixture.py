@@ -36,7 +36,7 @@ class Mixture:
         np.add.at(room, space.row_state, np.diff(space.graph.first_outcome)[:, None] * ((weights > 0) | changing))
         first = ragged.offsets(room.ravel())
         outcomes = np.zeros(first[-1], np.uint32), np.zeros(first[-1]), np.zeros(first[-1])
-        self.graph = Graph(_NONE, np.repeat(first, 2), *outcomes, np.empty(0))
+        self.graph = Graph(_NONE, np.repeat(first, 2), *outcomes, np.zeros(2 * len(self.nodes)))
         self.origin, self.distorted = np.zeros(first[-1], np.int64), np.zeros(first[-1])
         self._place = np.zeros(len(space.twin), np.int64)
         self.remix(self.nodes)

@@ -12,7 +12,7 @@ from riskmdp.model.process import Graph
 from riskmdp.planning.levels.merge import Grid, Work
 from riskmdp.planning.levels.sweeps import NOISE
 from riskmdp.planning.levels.vertices import Search, least
-from riskmdp.planning.sweeps import Rule, row_risk
+from riskmdp.planning.sweeps import Rule, row_mean, row_risk
 from riskmdp.runtime.jit import inlined, kernel
 
 
@@ -61,8 +61,10 @@ def mix(
     for node in nodes:
         state, column = divmod(node, weights.shape[1])
         begin = end = mixed.first_outcome[2 * node]
+        mixed.mean_reward[2 * node] = 0.0
         for row in range(graph.first_row[state], graph.first_row[state + 1]):
             if weights[row, column] > 0:
+                mixed.mean_reward[2 * node] += weights[row, column] * graph.mean_reward[row]
                 for outcome in range(graph.first_outcome[row], graph.first_outcome[row + 1]):
                     entry = place[twin[outcome]]
                     if not (begin <= entry < end and twin[origin[entry]] == twin[outcome]):
@@ -157,7 +159,10 @@ def settle(
         queue.waiting[state] = False
         for column in range(width):
             row = 2 * (state * width + column)
-            value = _score(mixed, row, column, tools, formula, values)
+            if tools.rule.neutral:
+                value = row_mean(mixed, row, tools.rule.discount, values[:, 0])
+            else:
+                value = _score(mixed, row, column, tools, formula, values)
             spent[0] += mixed.first_outcome[row + 1] - mixed.first_outcome[row]
             if np.isnan(value):
                 return -1

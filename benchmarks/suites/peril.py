@@ -62,6 +62,12 @@ def replay_speed():
         assert np.isclose(found.value, rm.evaluate(mdp, found.policy, objective).value, rtol=1e-5, atol=1e-4)
         work = f"{steps:,} {method} replay steps, nested CVaR(0.3), {kind} {side} x {side}"
         yield Row(work, seconds, "s", at_most=10, note="with the true value at every step")
+    # Near the mean, a change of policy reaches the true values of far more states.
+    mdp = problems.pit_grid(100, 0.95, seed=2001)
+    for every in (1, 100):
+        seconds, _ = timed(partial(rm.replay, mdp, rm.Mean(), 10_000, method="gain-need", every=every), budget=0)
+        work = "10,000 gain-need replay steps, mean, step-cost 100 x 100"
+        yield Row(work, seconds, "s", at_most=10, note=f"every={every}")
 
 
 def gains(mdp, tail, steps, method):

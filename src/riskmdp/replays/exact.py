@@ -23,8 +23,9 @@ from riskmdp.planning.levels.mixture import Mixture, visits
 from riskmdp.replays.planner import Planner
 
 _TIE = 1e-9
-_FIRST, _ROUGH, _EXACT = range(3)
-_ROUGHNESS = 0.01
+# A candidate goes through these stages, each of which evaluates it to this share of its advantage.
+_ROUGHNESS = (0.3, 0.02, 0.0)
+_LAST, _EXACT = len(_ROUGHNESS) - 1, len(_ROUGHNESS)
 
 
 class _Influence:
@@ -105,7 +106,7 @@ class Exact:
         self.advantage[nodes] = self.offered.scores(nodes, truth) - planner.policy.scores(nodes, truth)
         nodes = nodes[np.abs(self.advantage[nodes]) > planner.error / space.duration]
         rising, falling = nodes[self.advantage[nodes] > 0], nodes[self.advantage[nodes] < 0]
-        self.stage[rising], self.stage[falling] = _FIRST if self._influence.concave else _ROUGH, _ROUGH
+        self.stage[rising], self.stage[falling] = 0 if self._influence.concave else _LAST, _LAST
         self.bounds[1, falling] = self.advantage[falling]
         if len(rising):
             most = self.advantage[rising] * space.duration
@@ -113,13 +114,13 @@ class Exact:
 
     def _tighten(self, node: int) -> None:
         planner, truth = self.planner, self.planner.truth()
-        rough = _ROUGHNESS * self.advantage[node] if self.stage[node] == _FIRST else 0.0
+        rough = _ROUGHNESS[self.stage[node]] * self.advantage[node]
         values = self._tried(node, max(rough, planner.error))
         changes = (values - truth).ravel()
         if rough > planner.error:
             push = self._influence.push(node, changes) + 2 * (rough + planner.error)
             self.bounds[:, node] = np.minimum(self.bounds[:, node], self._influence.bounds[:, node] * push)
-            self.stage[node] = _ROUGH
+            self.stage[node] += 1
         else:
             self.bounds[:, node] = planner.start_value(values) - planner.start_value(truth), changes.sum()
             self.stage[node] = _EXACT

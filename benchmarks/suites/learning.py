@@ -70,7 +70,9 @@ def check(world, limit, run):
 def contest(world, limit, seeds, workers=-1):
     """The default learner does not use the number of episodes, so a long run begins with the short one."""
     ours = rm.learn(world, subject_to=[limit], episodes=LONG_RUN, seeds=seeds, workers=workers)
-    papers = rm.learn(world, subject_to=[limit], episodes=EPISODES, seeds=seeds, workers=workers, learner=rm.PrimalDual())
+    papers = rm.learn(
+        world, subject_to=[limit], episodes=EPISODES, seeds=seeds, workers=workers, learner=rm.PrimalDual()
+    )
     check(world, limit, ours)
     return ours, papers
 

@@ -28,7 +28,7 @@ def simplest(process: Process, objective: Any) -> Objective:
     if isinstance(objective, Nested):
         return objective
     if not isinstance(objective, Measure):
-        raise InputError(f"Give a measure, such as CVaR(0.1), or a Nested one, not {objective!r}.")
+        raise InputError(f"{objective!r} is no objective. Give a measure, such as CVaR(0.1), or Nested(measure).")
     if objective.neutral:
         return Nested(Mean())
     if objective in _WORST_CASE:

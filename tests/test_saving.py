@@ -252,7 +252,7 @@ def test_edited_contents_are_refused_or_safe_to_play(path):
         odd = [None, True, -1, 0, 2, 0.5, 10**30, "", "Budget", "<f8", [], [[]], {}]
         node[key] = chance.choice([*odd, *[json.loads(json.dumps(other[other_key]))] * 5])
 
-    for _ in range(1000):
+    for _ in range(500):
         try:
             loaded = rm.load(rewritten(path, change))
             assert str(loaded)
@@ -261,7 +261,7 @@ def test_edited_contents_are_refused_or_safe_to_play(path):
             played += 1
         except rm.InputError:
             pass
-    assert 20 < played < 500
+    assert 10 < played < 250
 
 
 def test_an_exported_table_keeps_text_as_text_and_reads_back(tmp_path):

@@ -62,7 +62,7 @@ def model_of(env: Any, settings: dict[str, Any]) -> MDP:
 
 def _step_limit(env: Any) -> int | None:
     limits = [
-        layer._max_episode_steps for layer in auditing.wrappers(env) if type(layer) is gymnasium.wrappers.TimeLimit
+        layer._max_episode_steps for layer in auditing.wrappers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)
     ]
     if isinstance(env.unwrapped, ModelEnv) and env.unwrapped.horizon:
         limits.append(env.unwrapped.horizon)

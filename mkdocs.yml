@@ -19,7 +19,8 @@ nav:
       - Grid worlds: worlds.md
       - Gymnasium: gymnasium.md
       - Constraints: constraints.md
-      - Risk levels and replay: replay.md
+      - Risk levels: risk-levels.md
+      - Replay: replay.md
       - Learning: learning.md
       - Fitting: fitting.md
       - Deployment: deployment.md

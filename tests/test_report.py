@@ -104,6 +104,11 @@ def test_a_result_in_a_notebook_and_a_terminal():
         assert spread._repr_html_().count("<td>4</td>") == 7
 
 
+def test_a_constrained_result_shows_its_constraints():
+    limited = rm.solve(gamble(), rm.Mean(), subject_to=[rm.AtMost(rm.Mean(), 3)])
+    assert ["AtMost(Mean(),", "3)", "3", "2", "0"] in [line.split() for line in str(limited).splitlines()]
+
+
 def test_a_long_policy_shows_its_first_rules():
     policy = rm.solve(rm.worlds.line(horizon=50), rm.Mean()).policy
     lines = str(policy).splitlines()

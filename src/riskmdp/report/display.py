@@ -1,6 +1,6 @@
 """Results and policies as a notebook or a terminal shows them."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from html import escape
 from typing import Any, TypeAlias
 
@@ -77,8 +77,10 @@ def _result(result: Result) -> list[Part]:
         "Bounds": "{:.10g} to {:.10g}".format(*result.bounds),
         "Start": listing(result.start, 3) + " (the first state, as none was given)" * result.start_assumed,
     }
-    added = [getattr(result, field.name) for field in fields(result)[len(fields(Result)) :]]
-    return [facts, *(table.head(_MOST_ROWS) for table in added if isinstance(table, pd.DataFrame))]
+    if given_up := getattr(result, "given_up", 0):
+        facts["Given up"] = f"{given_up:.4g}, by not randomising"
+    constraints = getattr(result, "table", None)
+    return [facts, constraints] if isinstance(constraints, pd.DataFrame) else [facts]
 
 
 def _first_rules(policy: Policy) -> pd.DataFrame:

@@ -161,9 +161,13 @@ class Augmented(Model):
         shape = [len(track.points) for track in ladder.tracks]
         strides = np.array([math.prod(shape[position + 1 :]) for position in range(len(shape))], np.int64)
         plans = math.prod(shape) * np.arange(len(tables))[:, None]
+        line = shape[-1] if shape else 1
         by_plan = [self._by_step(table, ladder) for table in tables]
         for step, (layer, first_row, _) in enumerate(ladder.stages):
             modes = (plans + strides @ ladder.positions[step]).ravel()
+            # On another model, a total may be below all of this step's. It then takes the rule of the least.
+            lowest = ragged.run_starts(modes // line)
+            modes[lowest] -= modes[lowest] % line
             found = Pieces.of(np.hstack([choices[step] for choices in by_plan]), modes)
             state = ragged.owners(ragged.offsets(found.counts))
             rows = np.where(first_row[state + 1] > first_row[state], first_row[state] + found.entry, -1)

@@ -63,12 +63,23 @@ class _Climb:
                     changed[entry] = choice
                     yield changed
 
-    def polish(self) -> None:
-        """Change one choice at a time or, when that is no help, two."""
+    def polish(self, starts: Sequence[Column]) -> None:
+        reached = [self.best]
+        for start in starts:
+            if self.trials > 0:
+                self.best, self.held = start, self.merit(start)
+                self._ascend(twice=False)
+                reached.append(self.best)
+        self.best = max(reached, key=self.merit)
+        self.held = self.merit(self.best)
+        self._ascend(twice=True)
+
+    def _ascend(self, twice: bool) -> None:
+        """Change one choice at a time or, when that is no help, perhaps two."""
         while self.trials > 0:
             before, table = self.best, self.model.table(self.best)
-            twice = itertools.chain.from_iterable(map(self._neighbours, self._neighbours(table)))
-            for changes in (self._neighbours(table), twice):
+            pairs = itertools.chain.from_iterable(map(self._neighbours, self._neighbours(table)))
+            for changes in (self._neighbours(table), pairs)[: 1 + twice]:
                 for changed in itertools.islice(changes, max(self.trials, 0)):
                     self.tried(changed)
                     self.trials -= 1
@@ -87,5 +98,5 @@ def without_coins(mixed: Plan, pool: Sequence[Column]) -> Plan | None:
         for bold in mixed.columns:
             if climb.merit(safe)[0] == 0 > climb.merit(bold)[0]:
                 climb.splice(mixed.model.table(safe), mixed.model.table(bold))
-    climb.polish()
+    climb.polish(list(dict.fromkeys([climb.best, *mixed.columns, *pool[-4:]])))
     return climb.alone(climb.best) if climb.held[0] == 0 else None

@@ -29,6 +29,12 @@ class Plan:
     """The mean payoff of the objective."""
     question: Question
 
+    @property
+    def hints(self) -> list[Question]:
+        """The questions that gave its columns, from which a like problem can begin."""
+        asked = [column.question or self.question for column in self.columns]
+        return [question._replace(terms=self.question.terms) for question in asked]
+
     def chances(self, criterion: int) -> np.ndarray:
         return self.weights @ np.stack([column.chances[criterion] for column in self.columns])
 

@@ -13,6 +13,7 @@ from riskmdp.planning.constrained.criteria import Criterion
 from riskmdp.planning.constrained.generation import Generation, Plan
 from riskmdp.planning.constrained.resolution import Fineness, Resolution
 from riskmdp.planning.constrained.search import Search
+from riskmdp.planning.constrained.shortfalls import Shortfalls
 from riskmdp.planning.constrained.stages import Unrolling
 from riskmdp.planning.constrained.stationary import Stationary
 from riskmdp.runtime import progress
@@ -39,7 +40,7 @@ class Found:
         return self.high == -math.inf
 
 
-def highest(generation: Generation, hints: Sequence[Question] = (), hurried: bool = False) -> Found:
+def highest(generation: Generation, hints: Sequence[Question] = (), hurried: bool = False, shortfalls: Shortfalls | None = None) -> Found:
     """The highest level of the first chosen criterion, on one model."""
     model, chosen, tolerance, pool = generation.model, generation.chosen, generation.tolerance, generation.pool
     index, objective = chosen[0], generation.criteria[chosen[0]]
@@ -51,7 +52,7 @@ def highest(generation: Generation, hints: Sequence[Question] = (), hurried: boo
 
     if not objective.aversion and not isinstance(objective.measure, VaR):
         search = Search(centred(0.0, tolerance), hints)
-        high = search.bound(hurried)
+        high = search.bound_by(shortfalls) if shortfalls and model.rounds else search.bound(hurried)
         return Found(search.best, search.low, high, search.blur, pool)
 
     # These payoffs tell levels apart only near their limit, so close in on the answer.
@@ -81,6 +82,7 @@ class Planner:
     """Criterion 0 is the objective. The first model and its plans are kept, so that other limits can reuse them."""
 
     def __init__(self, process: Process, criteria: Sequence[Criterion]) -> None:
+        self.process = process
         stationary = process.horizon is None and process.discount < 1 and all(each.linear for each in criteria)
         self.unrolling = None if stationary else Unrolling(process, criteria)
         self.fineness = Fineness.first(len(self.unrolling.tracked) if self.unrolling else 0)
@@ -98,13 +100,15 @@ class Planner:
         """`criteria` may differ from the planner's own in their limits."""
         model, fineness, pool = self.model, self.fineness, self.pool
         best, first_blur, hurried = Found(), math.inf, True
+        shortfalls = Shortfalls.serving(self.process, list(criteria), chosen)
         # A search over thresholds takes several times the sweeps.
-        most_work /= 4 if any(criteria[index].has_threshold for index in chosen) else 1
+        most_work /= 4 if not shortfalls and any(criteria[index].has_threshold for index in chosen) else 1
         for attempt in range(_MOST_REFINEMENTS + 1):
             hurried = hurried and attempt < _MOST_REFINEMENTS and not model.exact
             aim = _closer(tolerance, model.work) if model.exact else tolerance
-            hints = [best.plan.question] if best.plan else []
-            found = replace(highest(Generation(model, criteria, chosen, aim, pool), hints, hurried), fineness=fineness)
+            hints = best.plan.hints if best.plan else []
+            found = highest(Generation(model, criteria, chosen, aim, pool), hints, hurried, shortfalls)
+            found = replace(found, fineness=fineness)
             better = found if found.low >= best.low else best
             best = replace(better, high=max(min(best.high, found.high), better.low))
             if not hurried or best.infeasible or (best.plan and tolerance.met(best.low, best.high)):

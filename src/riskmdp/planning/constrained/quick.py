@@ -45,9 +45,8 @@ def plan(
     criteria = criteria_for(mdp, objective, constraints)
     unrolling = Unrolling(mdp.process, criteria)
     cells = max(round(totals ** (1 / max(len(unrolling.tracked), 1))), 8)
-    model = Resolution(unrolling, Fineness(cells, tolerance, len(unrolling.tracked)), spare_work=2e5).gridded(
-        bounded=False
-    )
+    resolution = Resolution(unrolling, Fineness(cells, tolerance, len(unrolling.tracked)), spare_work=1e6)
+    model = (resolution.listed() if resolution.coarse else None) or resolution.gridded(bounded=False)
     pool: list[Column] = []
 
     def best(chosen: list[int], hints: Sequence[Question] = ()) -> Found:
@@ -69,6 +68,4 @@ def plan(
     assert chosen
     levels = [criterion.sign * chosen.level(index) for index, criterion in enumerate(criteria)]
     policy = model.policy(mdp, [model.table(column) for column in chosen.columns], chosen.weights)
-    hints = [column.question for column in chosen.columns if column.question]
-    hints = [hint._replace(terms=chosen.question.terms) for hint in hints]
-    return Quick(policy, feasible, levels[0], levels[1:], list(chosen.question.prices[1:]), tuple(hints))
+    return Quick(policy, feasible, levels[0], levels[1:], list(chosen.question.prices[1:]), tuple(chosen.hints))

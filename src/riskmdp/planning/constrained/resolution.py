@@ -78,6 +78,12 @@ class Resolution:
             self.widths = np.prod(np.diff(self.windows, axis=2)[:, :, 0] + 1, axis=1)
         self.work = float(self.widths[:-1].sum()) * unrolling.process.outcomes_per_step * 2 ** sum(self.drifting)
 
+    @property
+    def coarse(self) -> bool:
+        """Whether a typical gain is lost within a cell, as beside one huge penalty."""
+        typical = [self.unrolling.criteria[first].typical for first in self.unrolling.tracked]
+        return any(track.cell > size for track, size in zip(self.tracks, typical, strict=True))
+
     def listed(self) -> Augmented | None:
         """The model on just the totals that can be reached, if that is the better one."""
         unrolling, process, lattice = self.unrolling, self.unrolling.process, all(self.on_lattice)

@@ -10,11 +10,12 @@ import numpy as np
 from riskmdp.planning.constrained.columns import Question
 from riskmdp.planning.constrained.criteria import at
 from riskmdp.planning.constrained.generation import MOST_ROUNDS, Generation, Payoffs, Plan
+from riskmdp.planning.constrained.shortfalls import Shortfalls
 from riskmdp.planning.constrained.thresholds import Span, Thresholds
 
 Box = tuple[Span, ...]
 
-_MOST_BOXES, _MOST_CLIMBS = 3000, 8
+_MOST_BOXES, _MOST_PEAKS, _MOST_CLIMBS = 3000, 60, 8
 
 
 class Search:
@@ -65,6 +66,37 @@ class Search:
                 heapq.heappush(waiting, (-self.generation.mix(_loose(box)).value, half))
         return max(self._dual(self.generation.converged(_loose(self.whole)).question.terms), self.low)
 
+    def bound_by(self, shortfalls: Shortfalls) -> float:
+        """As `bound`, but always trying the threshold that the curves so far leave most hope for."""
+        generation, index = self.generation, shortfalls.index
+        scale = generation.criteria[index].scale
+        for _ in range(_MOST_PEAKS):
+            threshold, top = self._tried[index][0].low, math.inf
+            if shortfalls.lines or (shortfalls.tests and not self.best):
+                threshold, top = shortfalls.peak()
+            if top <= self.low + self.allowed:
+                break
+            payoffs = self._near([threshold] * len(self.thresholds))
+            question, mix = self._improved(payoffs).question, generation.mix(payoffs)
+            error = self.allowed / 4 if mix.feasible else max(-mix.held / 8, 1e-4 * scale * question.prices[index])
+            if shortfalls.at(threshold) > self.low + self.allowed:
+                shortfalls.add(question, threshold, error)
+            # Only a high price rules out a threshold at which the limit can barely be met.
+            for factor in (3, 10, 100) if self.best and not mix.feasible else ():
+                if self.best and shortfalls.at(threshold) > self.low + self.allowed:
+                    prices = factor * np.array(self.best.question.prices)[generation.chosen]
+                    shortfalls.add(generation.question(np.append(1, prices[1:]), payoffs), threshold, self.allowed / 4)
+            here = shortfalls.at(threshold)
+            if here > self.low + self.allowed and here >= top - self.allowed / 8:
+                break
+        top = shortfalls.peak()[1]
+        self.blur = top - self.low if self.best else math.inf
+        return max(top, self.low)
+
+    @property
+    def _tried(self) -> Payoffs:
+        return self.best.question.terms if self.best else self._near([span.low for span in self.whole])
+
     def _near(self, thresholds: Sequence[float]) -> Payoffs:
         return tuple(each.near(threshold) for each, threshold in zip(self.thresholds, thresholds, strict=True))
 
@@ -81,7 +113,7 @@ class Search:
         for attempt in range(_MOST_CLIMBS):
             before = self.low
             following = self._best_for(self._improved(payoffs))
-            if following == payoffs or (attempt and self.low <= before + self.allowed):
+            if following == payoffs or (attempt and self.best and self.low <= before + self.allowed):
                 return
             payoffs = following
 

@@ -148,7 +148,8 @@ class Shortfall:
         hopeless |= len(gaps) > _PATIENCE and not gap < 0.9 * gaps[-_PATIENCE]
         if hopeless or spent > _MOST_EFFORT or gap == 0:
             return None
-        return min(max(0.8 * self._allowed(found) / gap, 0.2), 0.7)
+        stuck = len(gaps) > 1 and gap > 0.95 * gaps[-1]  # a few large steps in a curve give way all at once
+        return 0.21 if stuck else min(max(0.8 * self._allowed(found) / gap, 0.2), 0.7)
 
     def _stationary(self) -> Enclosure:
         process = self.process

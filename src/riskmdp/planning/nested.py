@@ -41,7 +41,10 @@ def solve(process: Process, measure: Measure, tolerance: Tolerance, guess: Value
         from riskmdp.planning import total  # its part of SciPy is slow to load
 
         return _bounded(
-            backups, *total.solve(backups, tolerance, (guess.low_by_state, guess.high_by_state, guess.choice) if guess else None)
+            backups,
+            *total.solve(
+                backups, tolerance, (guess.low_by_state, guess.high_by_state, guess.choice) if guess else None
+            ),
         )
     return _bounded(backups, *Iteration(backups, tolerance).run())
 

@@ -1,0 +1,7 @@
+import campaign
+import pytest
+
+
+@pytest.mark.parametrize("first", range(0, 300, 50))
+def test_a_slice_of_the_campaign(first):
+    assert campaign.verdicts(range(first, first + 50)) == {"right": 50}

@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from riskmdp.errors import InputError, count
+from riskmdp.errors import InputError, NotConverged, count
 from riskmdp.learning import environments, loop, models
 from riskmdp.learning.protocol import Task
 from riskmdp.learning.results import Learning
@@ -23,6 +23,7 @@ from riskmdp.planning.constrained import Constraint, Infeasible
 from riskmdp.planning.constrained.constraints import checked_constraints
 from riskmdp.planning.dispatch import solve
 from riskmdp.planning.results import Result
+from riskmdp.policies.policy import Policy
 from riskmdp.runtime import memory
 
 MOST_SEEDS = 100_000
@@ -76,7 +77,7 @@ def learn(
     notes = pd.concat([run.notes for run in runs], ignore_index=True)
     table = table.join(notes.rename(columns=lambda name: f"{name}_noted" if name in table else name))
     final = pd.DataFrame({"seed": seeds} | _judged(np.array([run.final_score for run in runs]), task, optimum))
-    policies = {seed: run.policy for seed, run in zip(seeds, runs, strict=True)}
+    policies = {seed: _stamped(run.policy, model) for seed, run in zip(seeds, runs, strict=True)}
     visits = np.array([run.visits for run in runs])
     return Learning(task, type(learner).__name__, table, final, policies, optimum, infeasible, visits)
 
@@ -121,6 +122,16 @@ def _optimum(model: MDP | None, task: Task) -> tuple[Result | None, str | None]:
     except Infeasible as error:
         warnings.warn(f"The limit is infeasible, so regret is NaN. {error}", stacklevel=3)
         return None, str(error)
+    except NotConverged as error:
+        if error.result is None:
+            raise
+        warnings.warn(f"Regret is measured from an optimum known only to lie in {error.result.bounds}.", stacklevel=3)
+        return error.result, None
+
+
+def _stamped(policy: Any, model: MDP | None) -> Any:
+    """Marked as made for the true model, not for one that the learner drew."""
+    return replace(policy, made_for=model.fingerprint if model else None) if isinstance(policy, Policy) else policy
 
 
 def _workers(asked: int | None, task: Task, seeds: int) -> int | None:

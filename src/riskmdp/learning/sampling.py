@@ -1,5 +1,6 @@
 """The default learner, posterior sampling with a constrained plan, and the two baselines made from it."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from statistics import NormalDist
 from typing import Any, cast
@@ -7,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from riskmdp.errors import NotConverged, number
+from riskmdp.learning import margins
 from riskmdp.learning.drift import DriftTest
 from riskmdp.learning.evidence import Evidence
 from riskmdp.learning.protocol import Learner, Plan, Steps, Task
@@ -65,9 +67,8 @@ class PosteriorSampling(Learner):
         if not limits:
             return policy
         draws = [quick.score(self._evidence.wary(self._random), policy, limits) for _ in range(_DRAWS_FOR_THE_MARGIN)]
-        margins = NormalDist().inv_cdf(self.confidence) * np.std([draw.levels for draw in draws], axis=0, ddof=1)
-        tighter = [replace(limit, limit=limit.limit + limit.sign * m) for limit, m in zip(limits, margins, strict=True)]
-        return self._best(likely, tuple(tighter))[0]
+        deviations = NormalDist().inv_cdf(self.confidence)
+        return self._best(likely, [margins.for_deploying(limit, i, draws, deviations) for i, limit in enumerate(limits)])[0]
 
     def _heeded(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return constraints
@@ -87,13 +88,19 @@ class PosteriorSampling(Learner):
         length = 1 + (self._dared // 5 if daring else int(_GROWTH * self._played))
         self._dared += length if daring else 0
         model = self._evidence.hopeful(self._random, daring, self._blocked)
-        self._policy, self._notes = self._best(model, self._task.constraints)
+        limits = [margins.for_playing(limit, self._played) for limit in self._task.constraints]
+        self._policy, self._notes = self._best(model, limits)
         self._planned_at, self._due = self._played, self._played + length
         self._doubled = np.maximum(2 * self._evidence.visits, 1)
 
-    def _best(self, model: MDP, limits: tuple[Constraint, ...]) -> tuple[Policy, dict[str, float]]:
+    def _best(self, model: MDP, limits: Sequence[Constraint]) -> tuple[Policy, dict[str, float]]:
         if limits:
-            found = quick.plan(model, cast(Measure, self._task.objective), limits, warm=self._warm)
+            objective, asked = cast(Measure, self._task.objective), self._task.constraints
+            found = quick.plan(model, objective, limits, warm=self._warm)
+            # A tail that is too strict would lower the limit by a whole step, where the true tail may be met.
+            if not found.feasible and any(a.measure != b.measure for a, b in zip(limits, asked, strict=True)):
+                limits = [replace(a, measure=b.measure) for a, b in zip(limits, asked, strict=True)]
+                found = quick.plan(model, objective, limits, warm=self._warm)
             self._warm, self._blocked = found.warm, not found.feasible
             return found.policy, {"multiplier": found.prices[0] if found.feasible else np.nan}
         try:

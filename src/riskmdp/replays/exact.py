@@ -9,6 +9,7 @@ bound it from above; so the changes d obey `d <= P d` at every other node, and t
 candidate's need times `(d - P d)` at the candidate.
 """
 
+import heapq
 from functools import cached_property
 from typing import Any
 
@@ -75,26 +76,30 @@ class Exact:
         truth, nodes, (gain, total) = self.planner.truth(), self.planner.nodes, self.bounds
         typical = self.space.mdp.process.typical_reward
         tie = _TIE * max(typical, abs(self.planner.start_value(truth)))
-        nodes = nodes[gain[nodes] >= self._greatest(gain, nodes, tie / 100) - tie]
-        floor, tie = gain[nodes][self.stage[nodes] == _EXACT].max() - tie, _TIE * max(typical, np.abs(truth).mean())
-        while True:
-            nodes = nodes[gain[nodes] >= floor]
-            open_nodes = nodes[self.stage[nodes] != _EXACT]
-            enough = total[nodes][self.stage[nodes] == _EXACT].max() - tie
-            if not len(open_nodes) or total[open_nodes].max() < enough:
-                break
-            self._tighten(int(open_nodes[np.argmax(total[open_nodes])]))
-        nodes = nodes[total[nodes] >= enough]
+        least_gain = self._greatest(gain, nodes, tie / 100, -np.inf) - tie
+        tie = _TIE * max(typical, np.abs(truth).mean())
+        least_total = self._greatest(total, nodes[gain[nodes] >= least_gain], -tie, least_gain) - tie
+        nodes = nodes[(gain[nodes] >= least_gain) & (total[nodes] >= least_total)]
         surprise = self.planner.surprise(nodes)
         return int(nodes[surprise >= surprise.max() - _TIE * max(typical, surprise.max())][-1])
 
-    def _greatest(self, gain: np.ndarray, nodes: np.ndarray, slack: float) -> float:
-        """The greatest true gain, to within `slack`."""
-        while True:
-            best, known = nodes[np.argmax(gain[nodes])], gain[nodes][self.stage[nodes] == _EXACT].max(initial=-np.inf)
-            if gain[best] <= known + slack:
-                return known
-            self._tighten(int(best))
+    def _greatest(self, merit: np.ndarray, nodes: np.ndarray, slack: float, least_gain: float) -> float:
+        """The greatest true merit among nodes that gain enough. Bounds more than `slack` above it are made exact."""
+        known, hopefuls = (
+            merit[nodes[self.stage[nodes] == _EXACT]].max(initial=-np.inf),
+            nodes[self.stage[nodes] < _EXACT],
+        )
+        heap = sorted(zip((-merit[hopefuls]).tolist(), hopefuls.tolist(), strict=True))
+        while heap and -heap[0][0] >= known + slack:
+            node = heapq.heappop(heap)[1]
+            self._tighten(node)
+            if self.bounds[0, node] < least_gain:
+                continue
+            if self.stage[node] == _EXACT:
+                known = max(known, merit[node])
+            else:
+                heapq.heappush(heap, (-merit[node], node))
+        return known
 
     def _bound(self, nodes: np.ndarray) -> None:
         """First bounds, from the advantage alone. An update that leaves the policy as it is gains exactly nothing."""
@@ -106,10 +111,11 @@ class Exact:
         self.advantage[nodes] = self.offered.scores(nodes, truth) - planner.policy.scores(nodes, truth)
         nodes = nodes[np.abs(self.advantage[nodes]) > planner.error / space.duration]
         rising, falling = nodes[self.advantage[nodes] > 0], nodes[self.advantage[nodes] < 0]
-        self.stage[rising], self.stage[falling] = 0 if self._influence.concave else _LAST, _LAST
+        returns = space.mdp.horizon is None  # or no node can come round again and compound its advantage
+        self.stage[rising], self.stage[falling] = 0 if returns and self._influence.concave else _LAST, _LAST
         self.bounds[1, falling] = self.advantage[falling]
         if len(rising):
-            most = self.advantage[rising] * space.duration
+            most = self.advantage[rising] * (space.duration if returns else 1)
             self.bounds[:, rising] = np.minimum(self._influence.bounds[:, rising], [[1], [len(self.stage)]]) * most
 
     def _tighten(self, node: int) -> None:
@@ -128,8 +134,8 @@ class Exact:
     def _tried(self, node: int, error: float) -> np.ndarray:
         """The true values if the update at a node were made, starting from the present ones."""
         planner = self.planner
-        values, before = planner.truth().copy(), planner.policy.weights.copy()
-        planner.take(node, planner.offered_weights)
+        values, before = planner.truth().copy(), planner.policy.weights[self.space.place(node)].copy()
+        planner.take(node, planner.offered_weights[self.space.place(node)])
         planner.policy.settle(values, np.array([node // self.space.width]), error)
         planner.take(node, before)
         return values

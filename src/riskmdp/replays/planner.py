@@ -63,19 +63,18 @@ class Planner:
         return np.abs(self.offered_beliefs.ravel()[nodes] - self.beliefs.ravel()[nodes])
 
     def take(self, node: int, weights: np.ndarray) -> bool:
-        """Let the policy at a node be that of a table of weights. Returns whether this changes it."""
-        state, column = divmod(node, self.space.width)
-        rows = self.space.rows(state)
-        if self.policy.weights[rows, column].tobytes() == weights[rows, column].tobytes():
+        """Let the policy at a node take its rows with these chances. Returns whether this changes it."""
+        held = self.policy.weights[self.space.place(node)]
+        if (held == weights).all():
             return False
-        self.policy.weights[rows, column] = weights[rows, column]
+        held[:] = weights
         self.policy.remix(np.array([node]))
         return True
 
     def update(self, node: int) -> tuple[np.ndarray, bool]:
         """Returns the states whose offers may have changed, and whether the policy has."""
         state = node // self.space.width
-        if changed := self.take(node, self.offered_weights):
+        if changed := self.take(node, self.offered_weights[self.space.place(node)]):
             self._changed.add(state)
         self.beliefs.flat[node] = self.offered_beliefs.flat[node]
         first, reader = self.space.readers

@@ -147,8 +147,8 @@ class Replay:
     def _mixture(self) -> Mixture:
         space, weights = self._space, uniform(self._space)
         for update in self._updates:
-            state, column = divmod(update.node, space.width)
-            weights[space.rows(state), column] = 0
+            rows, column = space.place(update.node)
+            weights[rows, column] = 0
             weights[update.rows, column] = 1 / len(update.rows)
         return Mixture(space, weights)
 

@@ -57,8 +57,8 @@ def replay(
         value = state_value = np.nan
         if done % every == 0 or done == steps:
             value, state_value = planner.start_value(planner.truth()), planner.truth().flat[node]
-        rows = space.rows(node // space.width)
-        taken = rows.start + np.flatnonzero(planner.policy.weights[rows, node % space.width])
+        place = space.place(node)
+        taken = place[0].start + np.flatnonzero(planner.policy.weights[place])
         idle = not changed and abs(planner.beliefs.flat[node] - belief) <= EXACT * mdp.process.typical_reward
         updates.append(Update(node, taken, planner.beliefs.flat[node], value, state_value, idle))
         progress.report("Replaying", done / steps)

@@ -58,8 +58,10 @@ class Space:
         read, reader = np.divmod(np.unique(self.graph.successor.astype(np.int64) * self.size + state), self.size)
         return np.searchsorted(read, np.arange(self.size + 1)), np.ascontiguousarray(reader)
 
-    def rows(self, state: int) -> slice:
-        return slice(self.graph.first_row[state], self.graph.first_row[state + 1])
+    def place(self, node: int) -> tuple[slice, int]:
+        """A node's part of a table of rows x columns."""
+        state, column = divmod(node, self.width)
+        return slice(self.graph.first_row[state], self.graph.first_row[state + 1]), column
 
     def nodes_of(self, states: np.ndarray) -> np.ndarray:
         return states if self.width == 1 else (states[:, None] * self.width + np.arange(self.width)).ravel()

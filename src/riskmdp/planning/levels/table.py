@@ -25,7 +25,7 @@ from riskmdp.policies.policy import Policy
 class RiskLevels:
     """What the recursion over risk levels claims. With a horizon, tables are for the first step.
 
-    The best values that it claims are better than any policy earns; `compare` shows by how much.
+    The best values that it claims can be better than any policy earns; `compare` shows by how much.
     """
 
     mdp: MDP

@@ -52,6 +52,14 @@ def test_the_same_trials_in_another_form(trials, variant):
     assert score(variant(trials)) == pytest.approx(score(trials))
 
 
+def test_names_for_the_end_of_an_episode():
+    played = simulate(NAVIGATION, participants=1, trials=60).trials
+    ended = played.assign(next_state=played["next_state"].mask(played["reward"] != 0, "end"))
+    assert score(ended, NAVIGATION) == score(played, NAVIGATION)
+    lava = {"participant": [1], "episode": 1, "step": 1, "state": 1, "action": "stay", "next_state": -1}
+    assert score(lava) == pytest.approx(np.log(1 / 3))
+
+
 def test_files_and_mapped_names(tmp_path):
     played = simulate(NAVIGATION, participants=2, trials=40).trials
     played.rename(columns={"participant": "who"}).to_csv(path := tmp_path / "trials.csv", sep=";")

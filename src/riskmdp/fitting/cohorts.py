@@ -14,7 +14,7 @@ def each(
 ) -> list[Any]:
     """`work(*job)` for each job. Threads are only the preference: they start at once, and share the plans."""
     backend, configured = joblib.parallel.get_active_backend()
-    on_threads = joblib.parallel.get_active_backend(prefer="threads")[0].uses_threads
+    on_threads = getattr(joblib.parallel.get_active_backend(prefer="threads")[0], "uses_threads", False)
     if workers is None:
         workers = configured or (min(useful_threads, joblib.cpu_count()) if on_threads else -1)
     elif workers != -1:

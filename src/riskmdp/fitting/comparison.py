@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from riskmdp.errors import InputError
 from riskmdp.fitting.fits import Fit
@@ -48,7 +48,7 @@ def compare(fits: Iterable[Fit] | Mapping[str, Fit], criterion: str = "bic") -> 
         raise InputError("No participant has a fit under every model. See the fits' 'error' columns.")
     ranked = np.sort(whole.to_numpy(), axis=1)
     people = whole.assign(best=whole.idxmin(axis=1), margin=ranked[:, 1] - ranked[:, 0])[["best", "margin"]]
-    weights = pd.DataFrame(special.softmax(-whole.to_numpy() / 2, axis=1), whole.index, names)
+    weights = pd.DataFrame(scipy.special.softmax(-whole.to_numpy() / 2, axis=1), whole.index, names)
     participants = keys.join([people, scores.add_prefix(f"{criterion}_"), weights.add_prefix("weight_")])
 
     def group(members: pd.DataFrame) -> pd.DataFrame:
@@ -83,15 +83,17 @@ def _random_effects(evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size = evidence.shape[1]
     counts = np.ones(size)
     for _ in range(100_000):
-        belonging = special.softmax(evidence + special.digamma(counts), axis=1)
+        belonging = scipy.special.softmax(evidence + scipy.special.digamma(counts), axis=1)
         before, counts = counts, 1 + belonging.sum(axis=0)
         if np.abs(counts - before).max() < 1e-8:
             break
     # A Dirichlet's largest share is that of the largest of independent gamma variables.
-    draws = special.gammaincinv(counts[:, None], (np.arange(2000) + 0.5) / 2000)
-    beaten = np.where(np.eye(size, dtype=bool)[:, :, None], 1, special.gammainc(counts[None, :, None], draws[:, None]))
+    draws = scipy.special.gammaincinv(counts[:, None], (np.arange(2000) + 0.5) / 2000)
+    beaten = np.where(
+        np.eye(size, dtype=bool)[:, :, None], 1, scipy.special.gammainc(counts[None, :, None], draws[:, None])
+    )
     largest = beaten.prod(axis=1).mean(axis=1)
-    varied = (belonging * evidence + special.entr(belonging)).sum()
-    varied += special.gammaln(counts).sum() - special.gammaln(counts.sum()) + special.gammaln(size)
-    all_equal = special.expit((special.logsumexp(evidence, axis=1) - np.log(size)).sum() - varied)
+    varied = (belonging * evidence + scipy.special.entr(belonging)).sum()
+    varied += scipy.special.gammaln(counts).sum() - scipy.special.gammaln(counts.sum()) + scipy.special.gammaln(size)
+    all_equal = scipy.special.expit((scipy.special.logsumexp(evidence, axis=1) - np.log(size)).sum() - varied)
     return counts / counts.sum(), (1 - all_equal) * largest / largest.sum() + all_equal / size

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from riskmdp.errors import InputError, count
 from riskmdp.fitting.catalogue import is_two_step, model_for
@@ -56,7 +56,7 @@ def separation(
         ratios = [_ratios(player, rival, starts, random) for player, rival in (agents, agents[::-1])]
         rows.append(
             {
-                "choice_evidence": (special.rel_entr(one, other) + special.rel_entr(other, one)).sum() / 2,
+                "choice_evidence": (scipy.special.rel_entr(one, other) + scipy.special.rel_entr(other, one)).sum() / 2,
                 "episode_evidence": np.mean(ratios),
                 "episode_error": np.sqrt(np.var(ratios, axis=1, ddof=1).sum() / episodes) / 2,
                 "first_action": favourites[0],
@@ -84,4 +84,4 @@ def _ratios(player: Agent, rival: Agent, starts: np.ndarray, random: np.random.G
     """For each episode, the expected log likelihood ratio of the choices in the states that the player met."""
     data = player[0].data(player[0].played(player[1], starts, int(starts[:, 1].sum()), random))
     own, other = (np.maximum(model.chances(data, point)[0], _LEAST_CHANCE) for model, point in (player, rival))
-    return np.add.reduceat(special.rel_entr(own, other), data.choices.first[:-1][data.path.opens])
+    return np.add.reduceat(scipy.special.rel_entr(own, other), data.choices.first[:-1][data.path.opens])

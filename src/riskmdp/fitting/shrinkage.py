@@ -1,7 +1,7 @@
 """The group's distribution of each parameter, by empirical Bayes."""
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 from riskmdp.errors import InputError
 from riskmdp.fitting.estimates import Estimate
@@ -48,13 +48,13 @@ def _normal(spans: np.ndarray, depths: np.ndarray) -> np.ndarray:
     profile = np.exp(profile - profile.max(axis=1, keepdims=True))
 
     def masses(shape: np.ndarray) -> np.ndarray:
-        return special.softmax(log_width - 0.5 * ((at - shape[0]) / np.exp(shape[1])) ** 2)
+        return scipy.special.softmax(log_width - 0.5 * ((at - shape[0]) / np.exp(shape[1])) ** 2)
 
     def misfit(shape: np.ndarray) -> float:
         # The last term is a gamma(2) prior on the spread, which keeps it off 0 and the group from being one person.
         return -np.log(profile @ masses(shape) + 1e-300).sum() - shape[1]
 
     start = spans[:, 1].mean(), np.log(spans[:, 1].std() + 0.01)
-    shape = optimize.minimize(misfit, start, method="L-BFGS-B", bounds=[(0, 1), (np.log(1e-4), np.log(3))]).x
+    shape = scipy.optimize.minimize(misfit, start, method="L-BFGS-B", bounds=[(0, 1), (np.log(1e-4), np.log(3))]).x
     mean = masses(shape) @ at
     return np.array([shape[0], np.exp(shape[1]), mean, np.sqrt(masses(shape) @ (at - mean) ** 2)])

@@ -111,11 +111,12 @@ class Matched:
         """The outcome of each choice; -1 where the table does not settle it."""
         records, tasks, made = self.records, self.tasks, np.flatnonzero(self.made)
         stated = records.codes("next_state", tasks.states)
-        says_end = (stated == UNKNOWN) & (records.codes("next_state", _ENDINGS) >= 0)
+        first = tasks.board.first_outcome
+        must_end = np.logical_and.reduceat(tasks.terminal, first[:-1])[self.row]  # then any name for the end will do
+        says_end = (stated == UNKNOWN) & (must_end | (records.codes("next_state", _ENDINGS) >= 0))
         then = np.where((self.following >= 0) & (self.state[self.following] >= 0), self.state[self.following], BLANK)
         reached = np.where((stated == BLANK) & hidden, then, stated)
 
-        first = tasks.board.first_outcome
         memory.require(64 * np.diff(first)[self.row[made]].sum(), "Matching the trials", "Fit fewer at a time.")
         which, outcome = ragged.members(first, self.row[made])
         trial = made[which]

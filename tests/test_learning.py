@@ -228,7 +228,9 @@ def test_the_command_gives_what_python_does(tmp_path, capsys):
     run = rm.learn(rm.worlds.slides(), subject_to=[LIMIT], episodes=50, seeds=2, learner=rm.PrimalDual())
     assert printed["summary"]["strict_violation"] == pytest.approx(run.summary.loc["strict_violation"].to_dict())
     pd.testing.assert_frame_equal(pd.read_csv(out), run.episodes)
-    assert rm.evaluate(rm.worlds.slides(), rm.load(saved, model=rm.worlds.slides()), rm.Mean()).value == pytest.approx(run.final["value"][0])
+    assert rm.evaluate(rm.worlds.slides(), rm.load(saved, model=rm.worlds.slides()), rm.Mean()).value == pytest.approx(
+        run.final["value"][0]
+    )
     assert main(words) == 0
     assert "strict regret" in capsys.readouterr().out
 

@@ -1,19 +1,15 @@
 """Policies on the slides' augmented state: a table of actions by step, state and budget.
 
-`PrimalDual` makes one for every episode, so they are played and followed in kernels, with no `Policy` built.
+Learners make thousands of these, so they are played and followed in kernels, with no `Policy` built.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from riskmdp.learning.protocol import Task
 from riskmdp.model.process import Graph
-from riskmdp.policies.policy import Policy
 from riskmdp.policies.stepping import draw
-from riskmdp.policies.totals import Pieces, Totals, Track, decisions
 from riskmdp.runtime.jit import allocating, inlined
 
 
@@ -146,21 +142,3 @@ def follow(
             slot[where[later, i, 0], where[later, i, 1]] = -1
         count, weight = found, weight * model.discount
     return mean, total[horizon & 1, :count].copy(), chance[horizon & 1, :count].copy(), widest
-
-
-def rules(table: BudgetTable) -> Pieces:
-    """The table in little memory, by the spacings gained so far, from minus to plus half of the grid."""
-    size = table.grid.size
-    budget = np.clip(table.start - (np.arange(size) - size // 2), 0, size - 1)
-    return Pieces.of(table.action.reshape(-1, size)[:, budget], np.arange(size))
-
-
-def evenly_mixed(task: Task, grid: Grid, tables: Sequence[Pieces]) -> Policy:
-    """The policy that draws the rules of one of the tables for each episode."""
-    node = np.concatenate([np.repeat(np.arange(len(table.counts)), table.counts) for table in tables])
-    order = np.argsort(node, kind="stable")
-    mode = np.concatenate([i * grid.size + table.mode for i, table in enumerate(tables)])
-    joined = Pieces(np.bincount(node), mode[order], np.concatenate([table.entry for table in tables])[order])
-    track = Track(task.signals[grid.column], grid.sign, grid.spacing, "up", np.arange(grid.size) - grid.size // 2.0)
-    memory = Totals.of([track], task.discount ** np.arange(task.horizon), np.full(len(tables), 1 / len(tables)))
-    return Policy(task.states, task.actions, decisions([joined]), task.horizon, memory, task.sign)

@@ -11,9 +11,10 @@ import pandas as pd
 from riskmdp.errors import InputError
 from riskmdp.learning.environments import EnvironmentWorld, opened
 from riskmdp.learning.models import ModelWorld
-from riskmdp.learning.plans import Reader, as_plain_policy
+from riskmdp.learning.plans import Reader
 from riskmdp.learning.protocol import Mixture, Steps, Task
 from riskmdp.learning.scoring import Judge
+from riskmdp.learning.tabulation import as_plain_policy
 from riskmdp.model.mdp import MDP
 from riskmdp.runtime import progress
 
@@ -83,10 +84,7 @@ def _episodes(world: Any, model: MDP | None, learner: Any, seed: int, place: tup
             progress.report("Learning", (place[0] + played / task.episodes) / place[1])
     tally.add_up()
     last = reader.plan(getattr(learner, "final", learner.plan)()).policy
-    if isinstance(last, Mixture):
-        policy: Any = Mixture([as_plain_policy(task, part) for part in last.policies], last.weights)
-    else:
-        policy = as_plain_policy(task, last)
+    policy = as_plain_policy(task, last)
     batch = np.repeat(np.arange(len(sizes)), sizes)
     by_episode = _numbers(notes).iloc[batch].reset_index(drop=True)
     return Run(np.array(scores)[batch], np.vstack(tally.totals), by_episode, tally.visits, policy, judge.score(last))
@@ -95,7 +93,9 @@ def _episodes(world: Any, model: MDP | None, learner: Any, seed: int, place: tup
 def _play(world: Any, policy: Any, episodes: int, random: np.random.Generator) -> Steps:
     if isinstance(policy, Mixture):
         drawn = random.choice(len(policy.weights), episodes, p=policy.weights)
-        return Steps.joined([world.play(policy.policies[i], 1, random) for i in drawn])
+        sizes = enumerate(np.bincount(drawn).tolist())
+        steps = Steps.joined([_play(world, policy.policies[i], size, random) for i, size in sizes if size])
+        return steps.renumbered(np.argsort(drawn, kind="stable"))
     if episodes <= (most := max(_STEPS_PER_CALL // world.task.horizon, 1)):
         return world.play(policy, episodes, random)
     return Steps.joined([world.play(policy, min(most, left), random) for left in range(episodes, 0, -most)])

@@ -1,11 +1,12 @@
 """What a learner answers, put in the forms that are played and scored."""
 
+from operator import is_not
 from typing import Any
 
 import numpy as np
 
 from riskmdp.errors import InputError, count
-from riskmdp.learning.budgets import BudgetTable, evenly_mixed, rules
+from riskmdp.learning.budgets import BudgetTable
 from riskmdp.learning.protocol import Mixture, Plan, Task
 from riskmdp.model import ragged
 from riskmdp.model.chances import chances, normalised
@@ -33,6 +34,7 @@ class Reader:
     def __init__(self, task: Task) -> None:
         self.task = task
         self._acts = np.asarray(task.allowed.any(axis=2))
+        self._mixture = Mixture([], [])
         self._outline: MDP | None = None
         self._last: tuple[Any, Any] = (None, None)
 
@@ -47,7 +49,10 @@ class Reader:
         weights = chances(given.weights, "A mixture's weights")
         if len(weights) != len(given.policies):
             raise InputError(f"A mixture has {len(given.policies)} policies and {len(weights)} weights. Give one each.")
-        return Mixture([self._single(policy) for policy in given.policies], weights.tolist())
+        mixture, last = Mixture([self._single(policy) for policy in given.policies], weights.tolist()), self._mixture
+        if mixture.weights != last.weights or any(map(is_not, mixture.policies, last.policies)):
+            self._mixture = mixture
+        return self._mixture
 
     def _single(self, given: Any) -> Playable:
         if isinstance(given, Policy | BudgetTable):
@@ -95,11 +100,3 @@ def _by_step(given: np.ndarray, shape: tuple[int, ...], what: str) -> np.ndarray
     if given.shape not in (shape, shape[1:]):
         raise InputError(f"An array of {what} must have the shape {shape[1:]} or {shape}, not {given.shape}.")
     return np.broadcast_to(given, shape)
-
-
-def as_plain_policy(task: Task, playable: Playable) -> Policy:
-    if isinstance(playable, Policy):
-        return playable
-    if playable.grid.size == 1:
-        return Policy(task.states, task.actions, Decisions.of(playable.action.ravel()), task.horizon, sign=task.sign)
-    return evenly_mixed(task, playable.grid, [rules(playable)])

@@ -7,19 +7,17 @@ import numpy as np
 
 from riskmdp.errors import InputError, number
 from riskmdp.learning import optimism
-from riskmdp.learning.budgets import BudgetTable, Grid, evenly_mixed, rules, spacings
-from riskmdp.learning.protocol import Learner, Plan, Steps, Task
+from riskmdp.learning.budgets import BudgetTable, Grid, spacings
+from riskmdp.learning.protocol import Learner, Mixture, Plan, Steps, Task
 from riskmdp.measures.base import Measure
 from riskmdp.measures.var import VaR
 from riskmdp.planning.constrained import lattices
 from riskmdp.planning.constrained.criteria import Criterion, at
-from riskmdp.policies.policy import Policy
-from riskmdp.policies.totals import Pieces
 from riskmdp.runtime import memory
 
 _FINEST_LATTICE = 1000
 """Points in the range of one step's utility."""
-_KEPT_POLICIES = 200
+_KEPT_POLICIES, _KEPT_ENTRIES = 200, 1e7
 _WORK_PER_CALL = 2e8
 
 
@@ -73,7 +71,9 @@ class PrimalDual(Learner):
         self._lay_out()
         # The multiplier swings about its best value, so one policy is not enough to deploy.
         late = np.arange(task.episodes * 3 // 4, task.episodes)
-        self._keep_at = {*random.permutation(late)[: _KEPT_POLICIES - 1].tolist(), task.episodes - 1}
+        self._keep_rank = {
+            episode: rank for rank, episode in enumerate(random.permutation(late)[:_KEPT_POLICIES].tolist())
+        }
 
     def plan(self) -> Plan:
         fixed = (self._counts, self._allowed, self._hope, self._multiplier)
@@ -81,8 +81,8 @@ class PrimalDual(Learner):
             steps = (max(end - self._steps_per_call, 0), end)
             start, self._level = optimism.sweep(*fixed, steps, self._values, self._source, self._table)
         table, grid = BudgetTable(self._table, start, self._grid), self._grid
-        if self._played in self._keep_at:
-            self._kept.append(rules(table))
+        if self._keep_rank.get(self._played, math.inf) * self._table.size < _KEPT_ENTRIES:
+            self._kept.append(table._replace(action=self._table.copy()))
         return Plan(
             table, 1, {"multiplier": self._multiplier, "tau": grid.sign * (start - grid.size // 2) * grid.spacing}
         )
@@ -106,9 +106,10 @@ class PrimalDual(Learner):
         if news:
             self._lay_out()
 
-    def final(self) -> Policy:
+    def final(self) -> Mixture:
         """An even mixture of policies drawn from the last quarter of the episodes."""
-        return evenly_mixed(self._task, self._grid, self._kept or [rules(self.plan().policy)])
+        kept = self._kept or [self.plan().policy]
+        return Mixture(kept, [1 / len(kept)] * len(kept))
 
     def _spacing(self, span: float) -> float:
         if not isinstance(self.spacing, str):
@@ -133,7 +134,7 @@ class PrimalDual(Learner):
             needed = (size + 3.0) * grid.size * (32 + 4 * horizon)
             memory.require(needed, f"PrimalDual with {grid.size:,} budgets", "Give it a wider spacing.")
             self._grid, self._source = grid, np.full((2, size + 1), size)
-            self._kept: list[Pieces] = []
+            self._kept: list[BudgetTable] = []
             self._values = np.zeros((2, size + 3, 2, grid.size))
             self._values[:, size, 1] = _utility(self._constraint.measure, spacing * np.arange(reach, -reach - 1, -1))
             first = np.where(self._allowed.any(axis=2), self._allowed.argmax(axis=2), -1).astype(np.int32)

@@ -94,6 +94,13 @@ class Steps:
         starts = np.concatenate([batch.starts for batch in batches])
         return cls(batches[0].task, starts, codes, np.concatenate([batch.values for batch in batches]))
 
+    def renumbered(self, numbers: np.ndarray) -> "Steps":
+        """In another order, given by each episode's new position."""
+        order = np.argsort(numbers[self.episode], kind="stable")
+        codes = self.codes[order]
+        codes[:, EPISODE] = numbers[codes[:, EPISODE]]
+        return Steps(self.task, self.starts[np.argsort(numbers)], codes, self.values[order])
+
     def __len__(self) -> int:
         return len(self.codes)
 

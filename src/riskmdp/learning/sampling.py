@@ -12,6 +12,7 @@ from riskmdp.learning import margins
 from riskmdp.learning.drift import DriftTest
 from riskmdp.learning.evidence import Evidence
 from riskmdp.learning.protocol import Learner, Plan, Steps, Task
+from riskmdp.learning.tabulation import as_tables
 from riskmdp.measures.base import Measure
 from riskmdp.measures.mean import Mean
 from riskmdp.model.mdp import MDP
@@ -68,7 +69,9 @@ class PosteriorSampling(Learner):
             return policy
         draws = [quick.score(self._evidence.wary(self._random), policy, limits) for _ in range(_DRAWS_FOR_THE_MARGIN)]
         deviations = NormalDist().inv_cdf(self.confidence)
-        return self._best(likely, [margins.for_deploying(limit, i, draws, deviations) for i, limit in enumerate(limits)])[0]
+        return self._best(
+            likely, [margins.for_deploying(limit, i, draws, deviations) for i, limit in enumerate(limits)]
+        )[0]
 
     def _heeded(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return constraints
@@ -89,7 +92,8 @@ class PosteriorSampling(Learner):
         self._dared += length if daring else 0
         model = self._evidence.hopeful(self._random, daring, self._blocked)
         limits = [margins.for_playing(limit, self._played) for limit in self._task.constraints]
-        self._policy, self._notes = self._best(model, limits)
+        policy, self._notes = self._best(model, limits)
+        self._policy = as_tables(self._task, policy)
         self._planned_at, self._due = self._played, self._played + length
         self._doubled = np.maximum(2 * self._evidence.visits, 1)
 

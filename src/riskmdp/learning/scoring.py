@@ -6,8 +6,9 @@ import numpy as np
 
 from riskmdp.learning import budgets
 from riskmdp.learning.models import ModelWorld
-from riskmdp.learning.plans import Playable, as_plain_policy
+from riskmdp.learning.plans import Playable
 from riskmdp.learning.protocol import Mixture, Task
+from riskmdp.learning.tabulation import as_plain_policy
 from riskmdp.measures.base import Measure
 from riskmdp.measures.entropic import Entropic
 from riskmdp.measures.mean import Mean

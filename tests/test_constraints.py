@@ -219,6 +219,15 @@ def test_a_limit_of_never_holds_for_ever():
         assert set(rm.simulate(mdp, result.policy, 50, seed=0).returns.round(3)) == {2}
 
 
+@pytest.mark.parametrize("measure", [rm.CVaR(0.1), rm.CVaR(0), rm.Entropic(1)])
+def test_a_limit_that_only_the_safest_policy_meets(measure):
+    rows = [(0, "safe", 0, 1, 1), (0, "bold", 0, 0.5, -9), (0, "bold", 0, 0.5, 11.5)]
+    table = pd.DataFrame(rows, columns=["state", "action", "next_state", "probability", "reward"])
+    result = best(rm.MDP.from_table(table, discount=0.6), rm.AtLeast(measure, 2.5), tolerance=1)
+    assert 2.5 - 1e-9 <= result.value < 2.52
+    assert result.levels[0] >= 2.5
+
+
 @pytest.mark.parametrize("scale", [1e-9, 1e9, np.pi])
 @pytest.mark.parametrize("make", [lambda s: rm.Entropic(1 / s), lambda _: rm.CVaR(0.2), lambda _: rm.VaR(0.2)])
 def test_units_change_nothing(scale, make):

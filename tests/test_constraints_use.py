@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import occupancy
+import pandas as pd
 import pytest
 from test_constraints import assert_is_borne_out, best, on_utility, random_problem
 
@@ -15,16 +16,22 @@ WORLD = rm.worlds.slides()
 
 
 @pytest.mark.parametrize(
-    "measure", [rm.Entropic(0.01), rm.Entropic(1e3), rm.Entropic(-1), rm.CVaR(0.2), rm.CVaR(0), rm.VaR(0.2), rm.Mean()]
+    "measure", [rm.Entropic(0.01), rm.Entropic(10), rm.Entropic(-1), rm.CVaR(0.2), rm.VaR(0), rm.VaR(0.2), rm.Mean()]
 )
 def test_infeasible_carries_the_best_level_and_that_can_be_met(measure):
-    table = WORLD.to_table()
-    for_utility = rm.solve(rm.MDP.from_table(table.assign(reward=table.utility), horizon=9), measure)
+    mdp, table = rm.worlds.slides(horizon=4), WORLD.to_table()
     with pytest.raises(rm.Infeasible, match="best attainable level") as caught:
-        best(WORLD, on_utility(measure, 2.9 if measure != rm.Entropic(-1) else 9))
+        best(mdp, on_utility(measure, 2.9))
     assert isinstance(caught.value, ValueError)
-    assert for_utility.bounds[0] - 1e-6 <= caught.value.best <= for_utility.bounds[1] + 1e-6
-    assert_is_borne_out(WORLD, best(WORLD, on_utility(measure, caught.value.best)))
+    assert_is_borne_out(mdp, best(mdp, on_utility(measure, caught.value.best)))
+    tree = occupancy.Tree(table, {(0, 0): 1.0}, 4)
+    assert tree.optimum([on_utility(measure, caught.value.best + 1e-3)]) is None
+
+
+def test_best_level_on_the_five_by_five_world():
+    with pytest.raises(rm.Infeasible) as caught:
+        best(WORLD, on_utility(rm.Entropic(0.01), 2.9))
+    assert caught.value.best == pytest.approx(2.7850, abs=1e-4)
 
 
 def test_infeasible_names_the_constraint_that_conflicts():
@@ -39,8 +46,9 @@ def test_infeasible_names_the_constraint_that_conflicts():
 def test_deterministic_policies_meet_the_limit_and_say_what_they_give_up(seed):
     mdp, tree, constraints = random_problem(seed, most_constraints=1)
     if (optimum := tree.optimum(constraints)) is None:
-        constraints = [type(constraints[0])(constraints[0].measure, -99 * constraints[0].sign)]
-        optimum = tree.optimum(constraints[:0] or [rm.AtLeast(rm.Mean(), -99)])
+        with pytest.raises(rm.Infeasible):
+            best(mdp, *constraints, deterministic=True)
+        return
     result = best(mdp, *constraints, deterministic=True)
     assert_is_borne_out(mdp, result)
     assert result.given_up == pytest.approx(abs(optimum - result.value), abs=1e-6)
@@ -52,13 +60,15 @@ def test_a_deterministic_policy_with_rounded_totals_flips_no_coin():
     result = best(mdp, rm.AtLeast(rm.Entropic(0.5), 4), deterministic=True)
     assert result.policy.memory.roundings == ("nearest",)
     assert result.levels[0] >= 4
-    assert result.given_up < 0.02
+    assert result.given_up < 0.01 * result.value
 
 
-def test_deterministic_policy_is_nearly_as_good_on_the_five_by_five_world():
-    result = best(WORLD, on_utility(rm.Entropic(0.01), 2.2), deterministic=True)
-    assert 0 < result.given_up < 0.02
-    assert result.bounds[1] == pytest.approx(2.78989, abs=1e-5)
+@pytest.mark.parametrize("seed", range(4))
+def test_deterministic_search_finds_the_optimum_of_small_models(seed):
+    table = occupancy.random_table(seed, on_lattice=False)
+    mdp, tree = rm.MDP.from_table(table, horizon=3, start=0), occupancy.Tree(table, {0: 1.0}, 3)
+    constraint = on_utility(rm.Entropic(1), rm.evaluate(mdp, "uniform", rm.Mean(), of="utility").value - 0.5)
+    assert best(mdp, constraint, deterministic=True).value == pytest.approx(tree.optimum([constraint], whole=True))
 
 
 def test_sweep_agrees_with_separate_solves_and_plots():
@@ -138,6 +148,15 @@ def test_quick_plans_come_as_near_as_they_can():
     assert (met.feasible, missed.feasible) == (True, False)
     assert met.value == pytest.approx(2.1189, abs=1e-3)
     assert missed.levels[0] == pytest.approx(2.11935, abs=1e-3)
+
+
+def test_a_rare_huge_gain_does_not_blur_a_quick_plan():
+    table = WORLD.to_table()
+    windfalls = table.drop_duplicates(["state", "action"]).assign(probability=1e-3, utility=300 * np.pi, terminal=True)
+    mdp = rm.MDP.from_table(pd.concat([table.assign(probability=0.999 * table.probability), windfalls]), horizon=9)
+    planned = quick.plan(mdp, rm.Mean(), [on_utility(rm.Entropic(1), 2.2)])
+    assert planned.feasible
+    assert planned.value == pytest.approx(2.277, abs=0.02)
 
 
 def test_scores_agree_with_the_tree_of_histories():

@@ -23,6 +23,8 @@ class Track(NamedTuple):
     """What becomes of each step's signal: "nearest", "down", "up", or "random" between its two neighbours."""
     points: np.ndarray
     """The totals that can be held, in cells and rising. Any other becomes the nearest of these."""
+    tilt: float = 0.0
+    """Random rounding keeps the mean of the cells or, with a tilt, the mean of `exp(-tilt * cells)`."""
 
     def cells(self, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Signed gains as whole cells, and the chance of one cell more."""
@@ -32,7 +34,8 @@ class Track(NamedTuple):
             return whole, np.zeros_like(whole)
         exact = np.where(np.abs(exact - whole) <= 1e-13 * np.abs(exact), whole, exact)
         whole = np.ceil(exact) if self.rounding == "up" else np.floor(exact)
-        return whole, (exact - whole) * (self.rounding == "random")
+        share = (exact - whole) * (self.rounding == "random")
+        return whole, np.expm1(-self.tilt * share) / math.expm1(-self.tilt) if self.tilt else share
 
     def nearest(self, totals: np.ndarray) -> np.ndarray:
         points = self.points
@@ -43,13 +46,14 @@ class Track(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Totals(Modes):
-    """A mode is the flat index of (plan, a point of each track). The first five fields are the tracks'."""
+    """A mode is the flat index of (plan, a point of each track). The first six fields are the tracks'."""
 
     signals: tuple[str, ...]
     signs: tuple[float, ...]
     cells: tuple[float, ...]
     roundings: tuple[str, ...]
     points: tuple[np.ndarray, ...]
+    tilts: tuple[float, ...]
     worth: np.ndarray
     """The discount of each step. After these steps the totals are forgotten."""
     chances: np.ndarray
@@ -62,7 +66,7 @@ class Totals(Modes):
 
     @cached_property
     def tracks(self) -> list[Track]:
-        return list(map(Track, self.signals, self.signs, self.cells, self.roundings, self.points))
+        return list(map(Track, self.signals, self.signs, self.cells, self.roundings, self.points, self.tilts))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from riskmdp.policies.policy import Policy
 from riskmdp.policies.totals import Pieces, Totals, decisions
 from riskmdp.runtime import threads
 
-_LARGEST_KEPT = 8_000_000
+_LARGEST_KEPT, _WORK_PER_CALL = 8_000_000, 5e7
 _NO_DRIFT = kernels.Drift(np.zeros(0), np.zeros(0), np.zeros(0), 0.0)
 
 
@@ -29,7 +31,7 @@ class Augmented(Model):
         self.unrolling, self.played, self.bounding, self.drifting = unrolling, played, bounding, drifting
         self.process, self.exact = unrolling.process, played is bounding
         self.work = sum(played.widths[:-1]) * self.process.outcomes_per_step
-        self.rounds, self.flips_coins = rounds, bool(played.interpolated)
+        self.rounds, self.flips_coins = rounds, any(track.rounding == "random" for track in played.tracks)
         self._kind = np.uint8 if np.diff(self.process.graph.first_row).max() <= 256 else np.int32
         self._bounds: dict[Question, float] = {}
         self._last: tuple[Question, np.ndarray, float] | None = None
@@ -39,7 +41,7 @@ class Augmented(Model):
         return np.zeros(0) if track is None else (self.bounding if bounding else self.played).totals[track]
 
     def between(self, criterion: int) -> bool:
-        return self.unrolling.track_of[criterion] in self.bounding.interpolated
+        return self.unrolling.track_of[criterion] in self.bounding.enclosed
 
     def best(self, question: Question) -> tuple[np.ndarray, float]:
         if self._last is None or self._last[0] != question:
@@ -50,7 +52,7 @@ class Augmented(Model):
         if self.exact:
             return self.best(question)[1]
         if question not in self._bounds:
-            self._bounds[question] = self._sweep(self.bounding, question, self.bounding.interpolated)[1]
+            self._bounds[question] = self._sweep(self.bounding, question, self.bounding.enclosed)[1]
         return self._bounds[question]
 
     def _by_step(self, table: np.ndarray, ladder: Ladder) -> list[np.ndarray]:
@@ -77,23 +79,29 @@ class Augmented(Model):
         for step, choices in reversed(list(enumerate(self._by_step(table, ladder)))):
             later[-1] = ended(step + 1)
             if enclosed:
-                later = _with_bends(later, ladder.shape(step + 1), enclosed)
+                later = _with_bends(later, ladder.shape(step + 1), enclosed, ladder.random)
             layer, first_row, worth = ladder.stages[step]
             later = self._step_back((layer.links, first_row, ladder.moves[step], rewards[layer], worth, later), choices)
         later[-1] = ended(0)
         return table, float(process.start_probability @ later[self._starts(), 0]) + question.constant
 
+    def _batches(self, width: int) -> list[slice]:
+        """Of the states, so that Ctrl-C never waits long for a kernel."""
+        size = self.process.size
+        each = max(int(size * _WORK_PER_CALL / (self.process.outcomes_per_step * width)), 1)
+        return [slice(begin, min(begin + each, size)) for begin in range(0, size, each)]
+
     def _step_back(self, given: tuple, choices: np.ndarray) -> np.ndarray:
         links, first_row, *rest = given
         size, width = choices.shape
         now, room = np.empty((size + 1, width)), width + given[-1].shape[1]
-        threads.split(
-            lambda part: kernels.step_back(
-                links, first_row[part.start :], *rest, now[part], choices[part], np.empty(room)
-            ),
-            size,
-            self.process.outcomes_per_step * width / 4,
-        )
+
+        def back_up(batch: slice, part: slice) -> None:
+            own = slice(batch.start + part.start, batch.start + part.stop)
+            kernels.step_back(links, first_row[own.start :], *rest, now[own], choices[own], np.empty(room))
+
+        for batch in self._batches(width):
+            threads.split(partial(back_up, batch), batch.stop - batch.start, self.process.outcomes_per_step * width / 4)
         return now
 
     def _starts(self) -> np.ndarray:
@@ -116,9 +124,9 @@ class Augmented(Model):
             later = np.zeros((1 if step + 1 == len(ladder.stages) else size + 1, channels, ladder.widths[step + 1]))
             if layer not in visits:
                 visits[layer] = np.zeros(layer.means.shape[1])
-            kernels.step_forward(
-                layer.links, first_row, ladder.moves[step], choices, worth, followed, now, later, visits[layer]
-            )
+            for batch in self._batches(choices.shape[1]):
+                given = (layer.links, first_row[batch.start :], ladder.moves[step], choices[batch], worth, followed)
+                kernels.step_forward(*given, now[batch], later, visits[layer])
             yield (now := later)
 
     def column(self, table: np.ndarray, question: Question | None = None) -> Column:
@@ -146,6 +154,22 @@ class Augmented(Model):
         return Column(
             None if question and table.nbytes > _LARGEST_KEPT else table, question, means, NOISE * sizes, chances
         )
+
+    def safest(self, criterion: int) -> list[Column]:
+        found, totals = self.unrolling.safest(criterion), self.totals(criterion)
+        rows = found.choice.reshape(-1, self.process.size)
+        table = np.zeros(self.process.size * sum(self.played.widths[:-1]), self._kind)
+        for step, (stage, choices) in enumerate(zip(self.played.stages, self._by_step(table, self.played), strict=True)):
+            if stage.layer is self.unrolling.layer:
+                choices[:] = np.maximum(rows[min(step, len(rows) - 1)] - stage.first_row[:-1], 0)[:, None]
+        column = self.column(table)
+        if not len(totals) or (criterion != 1 and self.played.stages[-1].layer is not self.unrolling.layer):
+            return [column]
+        # The same plan again, vouched for by its worst case, which no rounding blurs.
+        chances = [*column.chances]
+        ensured = max(np.searchsorted(totals, found.high + NOISE * abs(found.high), "right") - 1, 0)
+        chances[criterion] = 1.0 * (np.arange(len(totals)) == ensured)
+        return [column, replace(column, chances=chances)]
 
     def alternatives(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         entries, counts, begin = [], [], 0
@@ -184,7 +208,7 @@ class Augmented(Model):
         )
 
 
-def _with_bends(values: np.ndarray, shape: np.ndarray, tracks: list[int]) -> np.ndarray:
+def _with_bends(values: np.ndarray, shape: np.ndarray, tracks: list[int], shifted: list[int]) -> np.ndarray:
     """The values, then for each track a block of how sharply they bend down nearby.
 
     Shifting a grid by the share f of a cell cuts off at most `f (1 - f)` times that bend, which is added back.
@@ -194,7 +218,7 @@ def _with_bends(values: np.ndarray, shape: np.ndarray, tracks: list[int]) -> np.
         along = np.moveaxis(cube, track + 1, 0)
         slope = np.diff(along, axis=0, prepend=along[:1], append=along[-1:])
         bend = np.moveaxis(np.maximum(slope[:-1] - slope[1:], 0), 0, track + 1)
-        for axis in tracks:
+        for axis in shifted:
             view = np.moveaxis(bend, axis + 1, 0)
             for _ in range(1 if axis == track else 2):
                 view[:-1] = np.maximum(view[:-1], view[1:])

@@ -73,6 +73,10 @@ class Model(ABC):
     def alternatives(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The entries of a table that it can reach, and how many rows there are to choose from at each."""
 
+    def safest(self, criterion: int) -> list[Column]:
+        """The plan with the best worst case, which ignores the totals. Only a model that rounds need offer it."""
+        return []
+
     def table(self, column: Column) -> np.ndarray:
         if column.table is not None:
             return column.table

@@ -83,7 +83,7 @@ class Criterion:
 
     def smooth(self, cell: float) -> bool:
         """Whether the payoff can be interpolated between totals a cell apart."""
-        return not isinstance(self.measure, VaR) and abs(self.aversion) * cell <= 0.5
+        return not isinstance(self.measure, VaR) and abs(self.aversion) * cell <= 1
 
     def payoff(self, totals: np.ndarray, terms: Terms, enclosing: bool = False) -> np.ndarray:
         """With `enclosing`, the totals are evenly spaced, and lines between the payoffs never pass below the truth."""

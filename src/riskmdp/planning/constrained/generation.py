@@ -32,7 +32,7 @@ class Plan:
     @property
     def hints(self) -> list[Question]:
         """The questions that gave its columns, from which a like problem can begin."""
-        asked = [column.question or self.question for column in self.columns]
+        asked = dict.fromkeys(column.question or self.question for column in self.columns)
         return [question._replace(terms=self.question.terms) for question in asked]
 
     def chances(self, criterion: int) -> np.ndarray:

@@ -37,8 +37,13 @@ class Ladder:
         return [track.points * track.cell for track in self.tracks]
 
     @cached_property
-    def interpolated(self) -> list[int]:
+    def random(self) -> list[int]:
         return [position for position, track in enumerate(self.tracks) if track.rounding == "random"]
+
+    @cached_property
+    def enclosed(self) -> list[int]:
+        """Interpolation can understate values along these tracks. Along a tilted one they are convex, so it cannot."""
+        return [position for position in self.random if not self.tracks[position].tilt]
 
     def shape(self, step: int) -> np.ndarray:
         """Of a step's modes, on an even grid."""
@@ -100,7 +105,7 @@ def windows(ranges: np.ndarray, tracks: Sequence[Track], exact: Sequence[bool]) 
 
 
 def even(stages: Sequence[Stage], tracks: Sequence[Track], cells: np.ndarray, enclosing: bool = False) -> Ladder:
-    """Every cell within the windows. With `enclosing`, further taps read a block of bends for each random track."""
+    """Every cell within the windows. With `enclosing`, further taps read a block of bends for each enclosed track."""
     origin = cells[:, :, 0].min(axis=0).astype(np.int64)
     boxes = cells.astype(np.int64) - origin[:, None]
     sizes = boxes[:, :, 1].max(axis=0) + 1
@@ -153,6 +158,6 @@ def _taps(
         offset = offset + stride * np.clip(whole, -extra, extra - 1).astype(np.int64)
         if track.rounding == "random":
             offset, share = np.hstack([offset, offset + stride]), np.hstack([share * (1 - more), share * more])
-            bends += [more * (1 - more)] * enclosing
+            bends += [more * (1 - more)] * (enclosing and not track.tilt)
     block = np.append(np.zeros(offset.shape[1], np.int64), np.arange(1, len(bends) + 1))
     return np.hstack([offset, *[offset[:, :1]] * len(bends)]), np.hstack([share, *bends]), block

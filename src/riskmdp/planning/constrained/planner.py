@@ -19,7 +19,7 @@ from riskmdp.planning.constrained.stationary import Stationary
 from riskmdp.runtime import progress
 
 # In outcomes times modes of one sweep: what is spent to be exact, and the most that refining may come to.
-_SPARE_WORK, MOST_WORK = 2e7, 1e10
+_SPARE_WORK, MOST_WORK = 2e7, 2e10
 _MOST_REFINEMENTS, _MOST_PROBES = 8, 100
 
 
@@ -101,7 +101,8 @@ class Planner:
         model, fineness, pool = self.model, self.fineness, self.pool
         best, first_blur, hurried = Found(), math.inf, True
         shortfalls = Shortfalls.serving(self.process, list(criteria), chosen)
-        # A search over thresholds takes several times the sweeps.
+        # A small model that still needs this much is not going to close. A search over thresholds takes more sweeps.
+        most_work = min(most_work, max(MOST_WORK / 10, 300 * model.work))
         most_work /= 4 if not shortfalls and any(criteria[index].has_threshold for index in chosen) else 1
         for attempt in range(_MOST_REFINEMENTS + 1):
             hurried = hurried and attempt < _MOST_REFINEMENTS and not model.exact
@@ -116,10 +117,10 @@ class Planner:
             wanted = tolerance.allowed(best.low, best.low) if best.plan else 1.0
             first_blur = found.blur if first_blur == math.inf else first_blur
             progress.report_gap("Solving", first_blur, found.blur, wanted)
-            hurried = False
+            hurried, affordable = False, most_work if best.plan else max(most_work / 8, 4 * self.model.work)
             for finer in fineness.finer(found.blur / wanted, model):
                 try:
-                    model, fineness, pool, hurried = self.resolved(finer, most_work=most_work), finer, [], True
+                    model, fineness, pool, hurried = self.resolved(finer, most_work=affordable), finer, [], True
                     break
                 except TooLarge:
                     continue

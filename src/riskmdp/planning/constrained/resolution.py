@@ -14,7 +14,7 @@ from riskmdp.planning.constrained.stages import Unrolling
 from riskmdp.policies.totals import Track
 from riskmdp.runtime import memory
 
-_MOST_LISTED, _MOST_MODES = 4e7, 1e6
+_MOST_LISTED, _MOST_MODES = 4e7, 4e5
 
 
 class Fineness(NamedTuple):
@@ -68,10 +68,15 @@ class Resolution:
         self.drifting: list[bool] = []
         for position, (spacing, span) in enumerate(zip(spacings, spans, strict=True)):
             users = [each for each, at in zip(unrolling.criteria, unrolling.track_of, strict=True) if at == position]
-            cell = spacing or float(span or users[0].typical) / cells
+            aversions = {each.aversion for each in users}
+            aversion = aversions.pop() if len(aversions) == 1 else 0.0
+            # Beside other tracks, one that is tilted makes do with fewer cells.
+            share = 4 if aversion and len(spans) > 1 and cells > 64 else 1
+            cell = spacing or _aligned(share * float(span or users[0].typical) / cells, users[-1].limit)
             smooth = not spacing and all(each.smooth(cell) for each in users)
             rounding = "nearest" if spacing or (smooth and not self.coins) else "random" if smooth else "down"
-            self.tracks.append(Track(users[0].signal, users[0].sign, cell, rounding, np.zeros(0)))
+            tilt = aversion * cell if smooth else 0.0
+            self.tracks.append(Track(users[0].signal, users[0].sign, cell, rounding, np.zeros(0), tilt))
             self.drifting.append(smooth)
         self.windows = ladders.windows(self.ranges, self.tracks, self.on_lattice)
         with np.errstate(over="ignore"):
@@ -110,7 +115,7 @@ class Resolution:
             self.widths.max(),
         )
         work, remedy = f"Planning over {widest:,.0f} running totals", "Shorten the horizon, or limit fewer signals."
-        if most_work < math.inf and (self.work > most_work or widest > _MOST_MODES):
+        if most_work < math.inf and (self.work > most_work or widest > _MOST_MODES * min(count, 3)):
             raise TooLarge(f"{work} is past the limit on work. {remedy}")
         lookups = (16 * count + 8 * 2**count * (count > 1)) * len(np.unique(self.widths)) * widest
         memory.require((4 * size + 80) * self.widths.sum() + 80 * (size + 1) * widest + lookups, work, remedy)
@@ -123,3 +128,8 @@ class Resolution:
             windows = ladders.windows(unrolling.ranges(self.hopeful), for_us, self.on_lattice)
             bounding = ladders.even(self.hopeful, for_us, windows, enclosing=True)
         return Augmented(unrolling, played, bounding, self.drifting, rounds=not all(self.on_lattice))
+
+
+def _aligned(cell: float, limit: float) -> float:
+    """A cell of about this size that makes the limit a point of the grid, since totals gather there."""
+    return abs(limit) / round(abs(limit) / cell) if cell < abs(limit) < 1e9 * cell else cell

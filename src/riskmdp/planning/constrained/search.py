@@ -37,6 +37,10 @@ class Search:
         if not generation.pool:
             generation.add(generation.question(np.eye(len(chosen))[0], payoffs))
         self._climb(payoffs if hints else self._best_for(generation.plan(payoffs)))
+        if self.best is None and self.model.rounds:
+            # A limit is often just what the safest policy ensures, and a plan that rounds its total strays from that.
+            generation.pool += [column for index in chosen[1:] for column in self.model.safest(index)]
+            self._climb(self._near([criterion.limit for criterion in generation.criteria]))
 
     @property
     def low(self) -> float:
@@ -69,7 +73,7 @@ class Search:
     def bound_by(self, shortfalls: Shortfalls) -> float:
         """As `bound`, but always trying the threshold that the curves so far leave most hope for."""
         generation, index = self.generation, shortfalls.index
-        scale = generation.criteria[index].scale
+        scale, last = generation.criteria[index].scale, (math.nan, math.nan)
         for _ in range(_MOST_PEAKS):
             threshold, top = self._tried[index][0].low, math.inf
             if shortfalls.lines or (shortfalls.tests and not self.best):
@@ -86,9 +90,9 @@ class Search:
                 if self.best and shortfalls.at(threshold) > self.low + self.allowed:
                     prices = factor * np.array(self.best.question.prices)[generation.chosen]
                     shortfalls.add(generation.question(np.append(1, prices[1:]), payoffs), threshold, self.allowed / 4)
-            here = shortfalls.at(threshold)
-            if here > self.low + self.allowed and here >= top - self.allowed / 8:
+            if shortfalls.at(threshold) >= top - self.allowed / 8 or (threshold, top) == last:
                 break
+            last = threshold, top
         top = shortfalls.peak()[1]
         self.blur = top - self.low if self.best else math.inf
         return max(top, self.low)

@@ -100,12 +100,17 @@ class Shortfalls:
 def _peak(lines: list[Line]) -> tuple[float, float]:
     """The highest point of the lowest of the lines, which all rise before their first knot and fall after the last."""
     knots = np.unique(np.concatenate([line.shortfall.knot for line in lines]))
-    heights = np.stack([line(knots) for line in lines])
-    lowest, left = heights.argmin(axis=0), np.arange(len(knots) - 1)
-    # Between two knots, the lines that are lowest at either end may cross.
-    falling, rising = lowest[1:], lowest[:-1]
-    ahead, behind = heights[falling, left] - heights[rising, left], heights[rising, left + 1] - heights[falling, left + 1]
-    share = ahead / np.maximum(ahead + behind, 1e-300)
-    crossing = np.minimum(*(heights[each, left] + share * np.diff(heights)[each, left] for each in (rising, falling)))
-    points, values = np.append(knots, knots[:-1] + share * np.diff(knots)), np.append(heights.min(axis=0), crossing)
+    for _ in range(len(lines) + 1):
+        heights = np.stack([line(knots) for line in lines])
+        lowest, left = heights.argmin(axis=0), np.arange(len(knots) - 1)
+        # Between two knots, the lines that are lowest at either end may cross, and a third may pass below that.
+        before, after = lowest[:-1], lowest[1:]
+        ahead = heights[after, left] - heights[before, left]
+        behind = heights[before, left + 1] - heights[after, left + 1]
+        share = ahead / np.maximum(ahead + behind, 1e-300)
+        crossing = np.minimum(*(heights[each, left] + share * np.diff(heights)[each, left] for each in (before, after)))
+        points, values = np.append(knots, knots[:-1] + share * np.diff(knots)), np.append(heights.min(axis=0), crossing)
+        knots = np.union1d(knots, points[values > heights.min(axis=0).max()])
+        if len(knots) == heights.shape[1]:
+            break
     return float(points[np.argmax(values)]), float(values.max())

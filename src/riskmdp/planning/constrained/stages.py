@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmdp.errors import InputError, TooLarge
-from riskmdp.measures.base import Measure
 from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.mean import Mean
 from riskmdp.model import ragged
@@ -98,22 +97,19 @@ class Unrolling:
             stages.append(Stage(layer, np.arange(process.size + 1), process.discount**steps))
         return stages
 
+    def safest(self, criterion: int) -> nested.Values:
+        return _ensured(self.process, self.criteria[criterion].gains, self.criteria[criterion].linear)
+
     @cached_property
     def rest(self) -> Rest:
         process, size = self.process, self.process.size
-
-        def solved(process: Process, gains: np.ndarray, measure: Measure) -> nested.Values:
-            paying = process.paying(gains)
-            return nested.solve(paying, measure, Tolerance(None, 1e-10, paying.typical_reward))
-
         # It plays safe for the first constraint, so that a limit of "never" can be kept.
-        rows = solved(process, self.criteria[1].gains, Mean() if self.criteria[1].linear else CVaR(0)).choice
+        rows = self.safest(1).choice
         _, outcomes = ragged.members(process.graph.first_outcome, rows[rows >= 0])
         following, ensured, hoped = process.keeping(rows[rows >= 0]), [], []
         for each in self.criteria:
             least, most = process.paying(each.gains).return_range
-            measure = Mean() if each.linear else CVaR(0)
-            ensured.append(np.clip(solved(following, each.gains[outcomes], measure).low_by_state[:-1], least, most))
+            ensured.append(np.clip(_ensured(following, each.gains[outcomes], each.linear).low_by_state[:-1], least, most))
             hoped.append(np.full(size, most))
         ranks = np.arange(size + 1)
         ending = Graph.of(ranks, ranks, np.full(size, size), np.ones(size), np.zeros(size))
@@ -130,6 +126,12 @@ class Unrolling:
                 ranges[step + 1, track] = kernels.widen(layer.links, first_row, worth, layer.amounts[track], now, later)
                 now, later = later, now
         return ranges
+
+
+def _ensured(process: Process, gains: np.ndarray, on_average: bool) -> nested.Values:
+    """The best mean, or else the best worst case."""
+    paying = process.paying(gains)
+    return nested.solve(paying, Mean() if on_average else CVaR(0), Tolerance(None, 1e-10, paying.typical_reward))
 
 
 def _longest_episode(process: Process) -> int | None:

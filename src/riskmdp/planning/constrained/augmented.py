@@ -159,7 +159,9 @@ class Augmented(Model):
         found, totals = self.unrolling.safest(criterion), self.totals(criterion)
         rows = found.choice.reshape(-1, self.process.size)
         table = np.zeros(self.process.size * sum(self.played.widths[:-1]), self._kind)
-        for step, (stage, choices) in enumerate(zip(self.played.stages, self._by_step(table, self.played), strict=True)):
+        for step, (stage, choices) in enumerate(
+            zip(self.played.stages, self._by_step(table, self.played), strict=True)
+        ):
             if stage.layer is self.unrolling.layer:
                 choices[:] = np.maximum(rows[min(step, len(rows) - 1)] - stage.first_row[:-1], 0)[:, None]
         column = self.column(table)

@@ -53,7 +53,8 @@ class Ladder:
 def reachable(process: Process, stages: Sequence[Stage], tracks: Sequence[Track], quota: float) -> Ladder | None:
     """Every total that can be reached, or None if a sweep would visit more than `quota` outcomes and modes."""
     state, mode = process.start, np.zeros(len(process.start), np.int64)
-    totals, moves, work = [np.zeros((len(tracks), 1))], [], 0
+    totals, work = [np.zeros((len(tracks), 1))], 0
+    moves: list[Moves] = []
     for layer, first_row, worth in stages:
         links, width, kinds = layer.links, totals[-1].shape[1], layer.amounts.shape[1]
         outcomes_of = links.first_outcome[first_row]

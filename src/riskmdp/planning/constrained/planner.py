@@ -40,7 +40,9 @@ class Found:
         return self.high == -math.inf
 
 
-def highest(generation: Generation, hints: Sequence[Question] = (), hurried: bool = False, shortfalls: Shortfalls | None = None) -> Found:
+def highest(
+    generation: Generation, hints: Sequence[Question] = (), hurried: bool = False, shortfalls: Shortfalls | None = None
+) -> Found:
     """The highest level of the first chosen criterion, on one model."""
     model, chosen, tolerance, pool = generation.model, generation.chosen, generation.tolerance, generation.pool
     index, objective = chosen[0], generation.criteria[chosen[0]]

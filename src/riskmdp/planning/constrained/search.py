@@ -157,8 +157,8 @@ class Search:
         """A bound for the box, or None if it has to be split."""
         middle = tuple(at(span.middle) for span in box)
         if not any(each.divisible(span) for each, span in zip(self.thresholds, box, strict=True)):
-            bound = self._at_point(middle)
-            return bound if middle == _loose(box) else self._closed(_loose(box), splittable=False)
+            own = self._at_point(middle)
+            return own if middle == _loose(box) else self._closed(_loose(box), splittable=False)
         bound = self._relaxed(box)
         if bound is None or bound <= self.low + self.allowed:
             return bound

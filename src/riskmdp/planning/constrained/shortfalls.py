@@ -52,7 +52,7 @@ class Shortfalls:
         tail, weight = criterion.measure.tail, getattr(criterion.measure, "weight", 1.0)
         prices = question.linear_prices
         prices[self.index] = price * (1 - weight)
-        rewards = sum(each * other.gains for each, other in zip(prices, question.criteria, strict=True))
+        rewards = prices @ np.stack([each.gains for each in question.criteria])
         # At a price of 0 the curve does not count, so any rough one will do.
         wanted = Tolerance(error / (price * weight) if price else math.inf, 0, criterion.typical)
         regret = tail / (price * weight) if price and prices.any() else 0.0
@@ -68,7 +68,9 @@ class Shortfalls:
             lower, base = found.lower, base + price * weight * max(found.high - judge(found.upper, found.lower)[1], 0)
         if preferring:
             preferred = shortfall.preferred
-            base += preferred.high + 2 * (preferred.high_by_state - preferred.low_by_state).max() * self.process.duration
+            base += (
+                preferred.high + 2 * (preferred.high_by_state - preferred.low_by_state).max() * self.process.duration
+            )
         line = Line(base, price * weight, tail, lower)
         if question.prices[self.objective]:
             self.lines.append(line)
@@ -94,7 +96,9 @@ class Shortfalls:
     def _bounding(self) -> list[Line]:
         """The lines, and each test as one that plunges where it fails."""
         top, steep = _peak(self.lines[:1])[1], self._steepness
-        return self.lines + [test._replace(base=top + steep * test.base, price=steep * test.price) for test in self.tests]
+        return self.lines + [
+            test._replace(base=top + steep * test.base, price=steep * test.price) for test in self.tests
+        ]
 
 
 def _peak(lines: list[Line]) -> tuple[float, float]:

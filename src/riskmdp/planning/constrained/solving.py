@@ -71,8 +71,8 @@ class _Problem:
                 "No policy was found that surely meets the constraints, nor was it shown that none does: a limit is "
                 "too near the best attainable level for the limit on work. Ease it a little."
             )
-        bounds = plans.Plan(found.low, found.high)
-        return answers.checked(self.result(found.plan, found.high), bounds, self.wanted)
+        answers.checked(result := self.result(found.plan, found.high), plans.Plan(found.low, found.high), self.wanted)
+        return result
 
     def result(self, plan: Plan, high: float) -> ConstrainedResult:
         mdp, model = self.mdp, plan.model

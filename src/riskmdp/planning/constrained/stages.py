@@ -109,7 +109,9 @@ class Unrolling:
         following, ensured, hoped = process.keeping(rows[rows >= 0]), [], []
         for each in self.criteria:
             least, most = process.paying(each.gains).return_range
-            ensured.append(np.clip(_ensured(following, each.gains[outcomes], each.linear).low_by_state[:-1], least, most))
+            ensured.append(
+                np.clip(_ensured(following, each.gains[outcomes], each.linear).low_by_state[:-1], least, most)
+            )
             hoped.append(np.full(size, most))
         ranks = np.arange(size + 1)
         ending = Graph.of(ranks, ranks, np.full(size, size), np.ones(size), np.zeros(size))

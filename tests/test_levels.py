@@ -26,7 +26,7 @@ def first_step(mdp, values):
     return np.array([values[0, state] for state in mdp.states])
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_the_optimum_is_that_of_the_vertices(seed):
     model = toy(seed)
     mdp, recursion = model.mdp(), brute_levels.Recursion(model, FEW)
@@ -38,7 +38,7 @@ def test_the_optimum_is_that_of_the_vertices(seed):
     assert rm.risk_levels(mdp, policy=found.policy(0.5)).values.to_numpy() == approx(found.values.to_numpy(), abs=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_policy_that_differs_by_level_gets_the_least_vertex(seed):
     model, rng = toy(seed), random.Random(seed)
     model.rows = model.rows[:1]

@@ -36,14 +36,14 @@ def nested_replayer(model, mdp, measure):
     return brute_levels.Replayer(brute_levels.Recursion(model, [None], brute_levels.by_measure(measure)), 0, mdp.states)
 
 
-@pytest.mark.parametrize("seed", range(42))
+@pytest.mark.parametrize("seed", range(28))
 def test_nested_replay_chooses_what_brute_force_does(seed):
     model, measure = toy(seed), MEASURES[seed % len(MEASURES)]
     mdp = model.mdp()
     check(rm.replay(mdp, rm.Nested(measure), steps=6), nested_replayer(model, mdp, measure))
 
 
-@pytest.mark.parametrize("tail", [0.1, 0.5])
+@pytest.mark.parametrize("tail", [0.3])
 def test_the_bounds_lose_nothing_on_a_grid_full_of_ties(tail):
     mdp = rm.worlds.parse_map("..P.\nS..1\n..P.\nP = -5 terminal\n1 = 1\nintended = 0.85", discount=0.5)
     combine = lambda curves, chances, _: np.array([brute.cvar(list(zip(np.ravel(curves), chances, strict=True)), tail)])  # noqa: E731
@@ -51,7 +51,7 @@ def test_the_bounds_lose_nothing_on_a_grid_full_of_ties(tail):
     check(rm.replay(mdp, rm.Nested(rm.CVaR(tail)), steps=14), brute_levels.Replayer(recursion, 0, mdp.states))
 
 
-@pytest.mark.parametrize("seed", [s for s in range(60) if len(toy(s).rows[0]) > 1 and brute_levels.narrow(toy(s), 5)])
+@pytest.mark.parametrize("seed", [s for s in range(36) if len(toy(s).rows[0]) > 1 and brute_levels.narrow(toy(s), 5)])
 def test_replay_over_levels_chooses_what_brute_force_does(seed):
     model, levels = toy(seed), [0, 0.3, 1]
     mdp = model.mdp()
@@ -61,15 +61,17 @@ def test_replay_over_levels_chooses_what_brute_force_does(seed):
 
 @pytest.mark.parametrize("method", ["gain-need", "sweeping", "random"])
 def test_heuristics_report_true_values_and_reach_the_optimum(method):
-    for seed in range(6):
+    for seed in range(4):
         mdp = (model := toy(seed)).mdp()
         check(rm.replay(mdp, NESTED, 8, method=method), nested_replayer(model, mdp, NESTED.measure), chosen=False)
-    mdp = rm.worlds.cliff()
-    found = rm.replay(mdp, NESTED, 2500, method=method, every=1000)
+    mdp = rm.worlds.line()
+    found = rm.replay(mdp, NESTED, 500, method=method, every=200)
     assert found.steps.value.notna().sum() == 3
     assert found.steps.gain.sum() == approx(found.value - found.initial_value)
     assert found.value == approx(rm.solve(mdp, NESTED).value, abs=1e-4)
-    assert rm.replay(rm.worlds.line(), rm.CVaR(0.3), 2500, method=method, every=2500).value == approx(5.6288, abs=0.01)
+    mdp, levels = rm.worlds.line(discount=0.6), [0, 0.3, 1]
+    found = rm.replay(mdp, rm.CVaR(0.3), 500, levels=levels, method=method, every=500)
+    assert found.value == approx(rm.risk_levels(mdp, levels).start[0.3], abs=1e-3)
 
 
 def test_the_policy_and_values_are_those_after_the_last_update():

@@ -54,7 +54,7 @@ def transitions(
     else:
         raise InputError("Give risk_levels(...).distortion or distortion(...) to plot.")
     board = _shaded(mdp, table, ax, limit, colorbar)
-    moves = _first_step(moves[~moves.terminal])
+    moves = _first_step(moves[~moves.terminal | (moves.state != moves.next_state)])
     ends = {
         "state": board.codes(moves.state),
         "panel": board.panel(moves.get("level", np.zeros(len(moves)))),
@@ -73,7 +73,7 @@ def transitions(
         begin[going] + 0.27 * along + aside, end[going] - 0.27 * along + aside, 0.014 + 0.09 * chance[going], **look
     )
     rings = {"facecolors": "none", "linewidths": 0.3 + 1.8 * chance[~going], "zorder": 3}
-    board.circles(begin[~going] + (0, 0.31), 0.2, edgecolors="#4d4d4d", **rings)
+    board.circles(begin[~going] + (0.31 * (board.geometry.shape[0] > 1), 0.31), 0.2, edgecolors="#4d4d4d", **rings)
     return board.ax
 
 

@@ -10,9 +10,8 @@ from riskmdp.model import ragged
 from riskmdp.model.process import Graph
 from riskmdp.planning import sweeps as chains
 from riskmdp.planning.levels import nodes
-from riskmdp.planning.levels.space import Space
+from riskmdp.planning.levels.space import Space, finished
 
-_WORK_PER_CALL = 2 * 10**6
 _NONE = np.empty(0, np.int64)
 
 
@@ -48,10 +47,9 @@ class Mixture:
     def scores(self, chosen: np.ndarray, values: np.ndarray) -> np.ndarray:
         """One backup of each of some nodes."""
         space, scores, done = self.space, np.empty(len(chosen)), 0
-        for part in space.parts(chosen):
-            nodes.distort(self.graph, part, space.tools, space.formula, values, scores[done:], self.distorted)
-            done += len(part)
-        space.check(scores)
+        while done < len(chosen):
+            rest = space.tools, space.formula, values, scores[done:], self.distorted
+            done += finished(nodes.distort(self.graph, chosen[done:], *rest))
         return scores
 
     @cached_property
@@ -64,9 +62,7 @@ class Mixture:
         space, queue = self.space, self._queue
         enough, left = error / space.duration, 1000 * space.size * (space.duration + 10)
         while left > 0:
-            done = nodes.settle(self.graph, states, space.tools, space.formula, queue, values, enough, _WORK_PER_CALL)
-            if done < 0:
-                space.check(np.nan)
+            done = finished(nodes.settle(self.graph, states, space.tools, space.formula, queue, values, enough))
             if not queue.span[1]:
                 return
             states, left = _NONE, left - done

@@ -2,6 +2,9 @@
 
 Column 0 is backed up by a nested measure. Under risk levels that is the worst case, and each further column
 is a level above 0; under a nested objective there are no more.
+
+So that Ctrl-C need not wait, a kernel that backs up stops after a time. It returns how many items it has done, or -1
+if a search was too long.
 """
 
 from typing import Any, NamedTuple
@@ -14,6 +17,8 @@ from riskmdp.planning.levels.sweeps import NOISE
 from riskmdp.planning.levels.vertices import Search, least
 from riskmdp.planning.sweeps import Rule, row_mean, row_risk
 from riskmdp.runtime.jit import inlined, kernel
+
+_WORK_PER_CALL = 10**6
 
 
 class Tools(NamedTuple):
@@ -40,6 +45,7 @@ def _score(graph: Graph, row: int, column: int, tools: Tools, formula: Any, valu
     if graph.first_outcome[row] == graph.first_outcome[row + 1]:
         return 0.0
     if column == 0:
+        tools.search.visited[0] += graph.first_outcome[row + 1] - graph.first_outcome[row]
         return row_risk(graph, row, tools.rule, formula, values[:, 0], tools.scratch)
     return least(graph, row, tools.grid, values, tools.grid.levels[column], tools.work, tools.search)
 
@@ -84,17 +90,23 @@ def distort(
     values: np.ndarray,
     scores: np.ndarray,
     distorted: np.ndarray,
-) -> None:
+) -> int:
     """Back up nodes of a mixed graph, and leave each outcome's distorted probability at its place in `distorted`."""
+    tools.search.visited[0] = 0
     for i, node in enumerate(nodes):
+        if tools.search.visited[0] > _WORK_PER_CALL:
+            return i
         column, begin = node % values.shape[1], mixed.first_outcome[2 * node]
         scores[i] = _score(mixed, 2 * node, column, tools, formula, values)
+        if np.isnan(scores[i]):
+            return -1
         for j in range(mixed.first_outcome[2 * node + 1] - begin):
             if column == 0:
                 distorted[begin + j] = tools.scratch[2, j]
             else:
                 weight = tools.search.next_level[j] / tools.grid.levels[column]
                 distorted[begin + j] = mixed.probability[begin + j] * weight
+    return len(nodes)
 
 
 @kernel
@@ -107,21 +119,27 @@ def improve(
     tie: float,
     best: np.ndarray,
     weights: np.ndarray,
-) -> None:
+) -> int:
     """The best Q-value at each of these states' nodes, and equal weights on the rows that reach it."""
-    for state in states:
+    tools.search.visited[0] = 0
+    for i, state in enumerate(states):
+        if tools.search.visited[0] > _WORK_PER_CALL:
+            return i
         rows = range(graph.first_row[state], graph.first_row[state + 1])
         for column in range(values.shape[1]):
             top, tied = -np.inf if len(rows) else 0.0, 0
             for row in rows:
                 weights[row, column] = score = _score(graph, row, column, tools, formula, values)
-                top = score if score > top or np.isnan(score) else top
+                if np.isnan(score):
+                    return -1
+                top = max(top, score)
             for row in rows:
                 weights[row, column] = weights[row, column] >= top - tie - 100 * NOISE * abs(top)
                 tied += weights[row, column] > 0
             for row in rows:
                 weights[row, column] /= tied
             best[state, column] = top
+    return len(states)
 
 
 @inlined
@@ -142,17 +160,13 @@ def settle(
     queue: Queue,
     values: np.ndarray,
     enough: float,
-    budget: int,
 ) -> int:
-    """Back these states up, and then whoever reads a value that moved by more than `enough`.
-
-    Stops when the queue is empty or the budget of work is spent. Returns the backups done, or -1 if one failed.
-    """
+    """Back these states up, and then whoever reads a value that moved by more than `enough`."""
     for state in states:
         _push(queue, state)
     width, spent, backups = values.shape[1], tools.search.visited, 0
     spent[0] = 0
-    while queue.span[1] and spent[0] < budget:
+    while queue.span[1] and spent[0] <= _WORK_PER_CALL:
         state, moved = queue.ring[queue.span[0]], False
         queue.span[0] = queue.span[0] + 1 if queue.span[0] + 1 < len(queue.ring) else 0
         queue.span[1] -= 1
@@ -163,7 +177,7 @@ def settle(
                 value = row_mean(mixed, row, tools.rule.discount, values[:, 0])
             else:
                 value = _score(mixed, row, column, tools, formula, values)
-            spent[0] += mixed.first_outcome[row + 1] - mixed.first_outcome[row]
+            spent[0] += 1
             if np.isnan(value):
                 return -1
             if abs(value - values[state, column]) > enough + NOISE * abs(value):

@@ -25,6 +25,16 @@ from riskmdp.policies.policy import Policy
 from riskmdp.runtime import memory
 
 
+def finished(done: int) -> int:
+    """The count that a kernel over nodes returns, unless it gave up."""
+    if done < 0:
+        raise TooLarge(
+            "Under a policy that differs by level, a state has too many outcomes for the search over next levels. "
+            "Use fewer levels, or a nested objective."
+        )
+    return done
+
+
 class Space:
     """With a horizon, each step has its own copy of the states: here a state is `step * states + state`.
 
@@ -89,21 +99,9 @@ class Space:
     def improve(self, states: np.ndarray, values: np.ndarray, best: np.ndarray, weights: np.ndarray) -> None:
         """Write these states' best Q-values, and equal weights on the rows that reach them."""
         tie = 1e-12 * self.mdp.process.typical_reward
-        for part in self.parts(states):
-            nodes.improve(self.graph, part, self.tools, self.formula, values, tie, best, weights)
-        self.check(best[states])
-
-    def parts(self, items: np.ndarray) -> list[np.ndarray]:
-        """Pieces of work that are short enough for Ctrl-C to wait for."""
-        most = 1 + 10**6 // (self.tools.scratch.shape[1] * self.width**2)
-        return [items] if len(items) <= most else np.array_split(items, 1 + len(items) // most)
-
-    def check(self, scores: Any) -> None:
-        if np.isnan(scores).any():
-            raise TooLarge(
-                "Under a policy that differs by level, a state has too many outcomes for the search over "
-                "next levels. Use fewer levels, or a nested objective."
-            )
+        while len(states):
+            done = nodes.improve(self.graph, states, self.tools, self.formula, values, tie, best, weights)
+            states = states[finished(done) :]
 
     def weights_of(self, policy: Policy) -> tuple[np.ndarray, np.ndarray]:
         """The chance that a policy takes each row at each level, and the states in which it has no action."""
@@ -130,8 +128,7 @@ class Space:
         draw = Graph.of(first_outcome, first_outcome, start, chance, np.zeros(len(start)))
         rule, grid = self.tools.rule._replace(discount=1.0), self.tools.grid._replace(discount=1.0)
         tools, value, distorted = self.tools._replace(rule=rule, grid=grid), np.empty(1), np.empty(len(start))
-        nodes.distort(draw, np.array([column]), tools, self.formula, values, value, distorted)
-        self.check(value)
+        finished(nodes.distort(draw, np.array([column]), tools, self.formula, values, value, distorted))
         return value[0], distorted
 
     def spread(self, state: np.ndarray, level: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

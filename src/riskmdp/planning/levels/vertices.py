@@ -15,7 +15,7 @@ from riskmdp.planning.levels.merge import Grid, Work, load, share_out
 from riskmdp.runtime.jit import inlined, kernel
 
 _FAR = 1e300
-_MOST_ATOMS = 3 * 10**7
+_MOST_ATOMS = 10**7
 _OUTCOME, _LOW, _HIGH, _MIDDLE = range(4)
 
 

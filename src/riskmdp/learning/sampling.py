@@ -68,10 +68,13 @@ class PosteriorSampling(Learner):
         if not limits:
             return policy
         draws = [quick.score(self._evidence.wary(self._random), policy, limits) for _ in range(_DRAWS_FOR_THE_MARGIN)]
-        deviations = NormalDist().inv_cdf(self.confidence)
-        return self._best(
-            likely, [margins.for_deploying(limit, i, draws, deviations) for i, limit in enumerate(limits)]
-        )[0]
+        # If the margins leave no policy, the planner would keep the first limit's at the expense of the others.
+        for deviations in NormalDist().inv_cdf(self.confidence) * np.array([1, 0.5, 0.25]):
+            tighter = [margins.for_deploying(limit, i, draws, deviations) for i, limit in enumerate(limits)]
+            safer, _ = self._best(likely, tighter)
+            if not self._blocked:
+                return safer
+        return policy
 
     def _heeded(self, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
         return constraints
@@ -100,11 +103,12 @@ class PosteriorSampling(Learner):
     def _best(self, model: MDP, limits: Sequence[Constraint]) -> tuple[Policy, dict[str, float]]:
         if limits:
             objective, asked = cast(Measure, self._task.objective), self._task.constraints
-            found = quick.plan(model, objective, limits, warm=self._warm)
+            tolerance = max(0.02 / (1 + self._played) ** 0.5, 1e-5)  # well within the noise of a draw
+            found = quick.plan(model, objective, limits, warm=self._warm, tolerance=tolerance)
             # A tail that is too strict would lower the limit by a whole step, where the true tail may be met.
             if not found.feasible and any(a.measure != b.measure for a, b in zip(limits, asked, strict=True)):
                 limits = [replace(a, measure=b.measure) for a, b in zip(limits, asked, strict=True)]
-                found = quick.plan(model, objective, limits, warm=self._warm)
+                found = quick.plan(model, objective, limits, warm=self._warm, tolerance=tolerance)
             self._warm, self._blocked = found.warm, not found.feasible
             return found.policy, {"multiplier": found.prices[0] if found.feasible else np.nan}
         try:

@@ -1,5 +1,6 @@
 """What standard error shows while the work goes on."""
 
+import signal
 import sys
 import threading
 import time
@@ -50,10 +51,23 @@ class _Bar:
 
 @contextmanager
 def patience() -> Iterator[None]:
-    bar = _Bar()
+    bar, interrupted = _Bar(), threading.Event()
+
+    def interrupt(*_: Any) -> None:
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    listens = threading.current_thread() is threading.main_thread()
+    usual = signal.signal(signal.SIGINT, interrupt) if listens else None
     try:
         with progress.listening(bar), event.install_listener("numba:compile", _CompilingNote()):
             yield
+    except Exception:
+        if interrupted.is_set():  # Numba turns Ctrl-C into another error if it lands as a kernel is entered
+            raise KeyboardInterrupt from None
+        raise
     finally:
+        if listens:
+            signal.signal(signal.SIGINT, usual)
         if bar.bar is not None:
             bar.bar.close()

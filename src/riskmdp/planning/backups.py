@@ -6,10 +6,11 @@ from riskmdp.measures.base import Measure
 from riskmdp.measures.mean import Mean
 from riskmdp.model.process import Process
 from riskmdp.planning import sweeps
-from riskmdp.runtime import threads
+from riskmdp.runtime import progress, threads
 
 # Stand-ins for infinity that measures can do arithmetic on. A chance of ruin outweighs any chance of riches.
 RUIN, RICHES = -1e200, 1e150
+_WORK_PER_CALL = 5_000_000
 
 
 class Backups:
@@ -53,13 +54,28 @@ class Backups:
         sweeps.distort(graph, rows, self.rule, self.formula, values, scores, weights, self.scratch())
         return scores, weights
 
-    def step_back(self, step: int, later: np.ndarray, choice: np.ndarray, fade: float = 1.0) -> np.ndarray:
-        """`fade` scales the measure's parameters."""
-        rule = self.rule._replace(parameters=fade * self.rule.parameters)
+    def steps_back(self, last: np.ndarray, choice: np.ndarray, fades: np.ndarray) -> np.ndarray:
+        """Backward induction, filling a row of `choice` for each step. `fades` scale the measure's parameters."""
+        values, steps = np.stack([last, last]), np.arange(len(choice))[::-1].copy()
+        parameters = fades[steps, None] * self.rule.parameters
+        fixed = (self.rule, self.formula, self.process.reward_size)
+        # Threads must meet after each step. One thread can take many, which spares a small model the calls.
+        batch = 1 if threads.threads_for(self.work) > 1 else _WORK_PER_CALL // (self.work + 1) + 1
+        for begin in range(0, len(steps), batch):
+            some = parameters[begin : begin + batch], steps[begin : begin + batch], values, choice
+            threads.split(
+                lambda part: sweeps.steps_back(self.process.graph, self.nodes[part], *fixed, *some, self.scratch()),  # noqa: B023
+                self.process.size,
+                self.work,
+            )
+            progress.report("Solving", (begin + batch) / len(steps))
+        return values[0]
+
+    def step_back(self, step: int, later: np.ndarray, choice: np.ndarray) -> np.ndarray:
         graph, size, now = self.process.at(step), self.process.reward_size, np.zeros_like(later)
         threads.split(
             lambda part: sweeps.step_back(
-                graph, self.nodes[part], rule, self.formula, size, later, now, choice, self.scratch()
+                graph, self.nodes[part], self.rule, self.formula, size, later, now, choice, self.scratch()
             ),
             self.process.size,
             self.work,

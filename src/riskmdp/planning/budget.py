@@ -35,6 +35,8 @@ _MOST_EFFORT = 40_000_000_000
 _PATIENCE = 8
 # The share of the gap that may go on a better mean.
 _THRIFT = 0.2
+# Rows are set aside if they are worse by this many gaps.
+_MARGIN = 1.0
 _NO_PREFERENCE = np.zeros(0)
 
 
@@ -160,6 +162,8 @@ class Shortfall:
         widths = corridor_widths(weight / weight.max())
         preference = self.means.scores(self.preferred.low_by_state)
 
+        refresh = int(2 * process.duration)
+
         def begin(regret: float) -> tuple[Curves, Curves]:
             sides, outer = self._sides(regret), self._outer_curves(order, regret)
             for curves, (knot, kink) in zip(sides, outer, strict=True):
@@ -169,7 +173,12 @@ class Shortfall:
         def settle(sides: Sequence[Curves], width: np.ndarray) -> Iterator[int]:
             """Sweep until nothing moves, and give the number of curves that each sweep changed."""
             for sweeps in range(int(40 * process.duration) + 40):
-                tasks = [(curves, curves.task._replace(everything=not sweeps)) for curves in sides]
+                margin = (
+                    _MARGIN * found.gap / width.min() if len(sides) > 1 and not self.regret and width.any() else 0.0
+                )
+                tasks = [
+                    (curves, curves.task._replace(everything=not sweeps % refresh, margin=margin)) for curves in sides
+                ]
                 yield (changed := sweep(tasks, process.graph, order, width, preference))
                 if not changed:
                     return
@@ -247,7 +256,7 @@ class Shortfall:
         if found is not None:
             return found
         value = self.neutral.low
-        width = max(self.tolerance.allowed(value, value), 1e-4 * process.typical_reward) / process.duration
+        width = max(self.tolerance.allowed(value, value), 1e-4 * process.typical_reward) / process.duration * 0.7
         gaps, total = [math.inf], 0
         spread = value - self.safest.low if self.slack and not self.regret else math.inf
         regret = self.regret or _THRIFT * self.tail * min(width * process.duration / max(spread, 1e-300), 1)

@@ -49,7 +49,8 @@ class Curves:
         begin = np.zeros((3, process.size + 1), np.int64)
         end = begin.copy()
         end[[CURRENT, EARLIER]] = 1
-        self.store = knots.Store(np.zeros(1), np.ones(1), begin, end, np.ones(process.size + 1, bool))
+        aside = np.zeros(len(process.graph.mean_reward), bool)
+        self.store = knots.Store(np.zeros(1), np.ones(1), begin, end, np.ones(process.size + 1, bool), aside)
         self.free, self.workspace, self.room_per_node = 1, 256, 16
         self.spent = 0
 

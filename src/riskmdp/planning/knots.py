@@ -18,9 +18,12 @@ from riskmdp.runtime.jit import inlined, kernel
 
 # Each node has three slots in a store: its curve, its curve a step earlier, and its best row by budget.
 CURRENT, EARLIER, PIECES = range(3)
+# With no steps, the second slot holds a curve below all the rows that are set aside.
+ASIDE = EARLIER
 DONE, NEEDS_STORE, NEEDS_WORKSPACE = range(3)
 # A curve is left alone until its backup is this many corridors away.
 _SETTLED = 1.5
+_MANY_ROWS = 5
 
 
 class Store(NamedTuple):
@@ -30,6 +33,8 @@ class Store(NamedTuple):
     end: np.ndarray
     changed: np.ndarray
     """Whether each node's curve changed in the last sweep or this one."""
+    aside: np.ndarray
+    """Whether each row is so far from the best that it is left out, until `everything` is next backed up."""
 
 
 class Task(NamedTuple):
@@ -49,6 +54,8 @@ class Task(NamedTuple):
     """The share of what a row gives up in preference that is added to its curve."""
     descending: bool = False
     """Whether a lower curve is a mere guess, to be replaced for as long as it is above its backup anywhere."""
+    margin: float = 0.0
+    """If above 0, set aside the rows that are worse by this many corridors."""
 
 
 @kernel
@@ -67,14 +74,17 @@ def _row_curve(graph: Graph, row: int, task: Task, store: Store, work: np.ndarra
             source[1, uint64(size) + i] = probability * store.kink[uint64(begin) + i]
         size, count = size + end - begin, count + 1
     source = work[1 + merge_runs(work[1:3], runs, count, size)]
+    return _unpack(source[0], source[1], size, task.floor, work[0])
 
-    curve, last = work[0], uint64(0)
-    x, height, slope = task.floor, 0.0, 0.0
+
+@inlined
+def _unpack(knot: np.ndarray, kink: np.ndarray, size: int, floor: float, curve: np.ndarray) -> int:
+    last, x, height, slope = uint64(0), floor, 0.0, 0.0
     curve[X, 0], curve[HEIGHT, 0], curve[SLOPE, 0] = x, height, slope
     for i in range(uint64(size)):
-        last += uint64(source[0, i] > x)
-        height += slope * (source[0, i] - x)
-        x, slope = source[0, i], slope + source[1, i]
+        last += uint64(knot[i] > x)
+        height += slope * (knot[i] - x)
+        x, slope = knot[i], slope + kink[i]
         curve[X, last], curve[HEIGHT, last], curve[SLOPE, last] = x, height, slope
     curve[SLOPE, last] = 1.0
     return int64(last) + 1
@@ -82,7 +92,15 @@ def _row_curve(graph: Graph, row: int, task: Task, store: Store, work: np.ndarra
 
 @kernel
 def _corridor(
-    curve: np.ndarray, size: int, store: Store, old: int, old_end: int, task: Task, width: float, out: np.ndarray
+    curve: np.ndarray,
+    size: int,
+    store: Store,
+    old: int,
+    old_end: int,
+    task: Task,
+    width: float,
+    out: np.ndarray,
+    against_old: bool,
 ) -> int:
     """Points (budget, height, room to stray) for thinning; how many, or 0 if the old curve is close enough.
 
@@ -90,7 +108,7 @@ def _corridor(
     old curve. That keeps a backup from ever raising the upper curve, which guarantees the greedy policy.
     """
     old_x = old_height = old_slope = widest = 0.0
-    i, count, moved = 0, 0, not task.in_place
+    i, count, moved = 0, 0, not against_old
     while i + 1 < size or old < old_end:
         next_own = curve[X, i + 1] if i + 1 < size else np.inf
         x = min(next_own, store.knot[old] if old < old_end else np.inf)
@@ -98,7 +116,7 @@ def _corridor(
         i += next_own == x
         height = height_at(curve, i, x)
         room = width * (task.tail + max(min(slope, curve[SLOPE, i]), 0.0))
-        if task.in_place:
+        if against_old:
             old_x, old_height = x, old_height + old_slope * (x - old_x)
             while old < old_end and store.knot[old] <= x:
                 old, old_slope = old + 1, old_slope + store.kink[old]
@@ -144,6 +162,19 @@ def _thin(points: np.ndarray, count: int, side: float, store: Store, free: int) 
         least, most = 0.0, 1.0
     store.knot[free], store.kink[free] = x, 1 - slope
     return free + (slope != 1)
+
+
+@kernel
+def _far_above(curve: np.ndarray, size: int, store: Store, node: int, margin: float, tail: float) -> bool:
+    """Roughly, whether a row needs `margin` less budget to fall as short as the node does."""
+    i, x, height, slope = 0, 0.0, 0.0, 0.0
+    for old in range(store.begin[CURRENT, node], store.end[CURRENT, node]):
+        x, height, slope = store.knot[old], height + slope * (store.knot[old] - x), slope + store.kink[old]
+        while i + 1 < size and curve[X, i + 1] <= x - margin:
+            i += 1
+        if height_at(curve, i, x - margin) + margin * tail / 16 < height:
+            return False
+    return height_at(curve, size - 1, x - margin) >= height  # far out, only the mean counts
 
 
 @inlined
@@ -200,9 +231,23 @@ def back_up(
         best, spare, pieces, spare_pieces = work[3], work[4], work[5], work[6]
         size = piece_count = int64(0)
         favourite = _greatest(preference, first - base, last - base) if task.regret > 0 else 0.0
+        sifting, any_aside, aside_size = task.margin > 0 and last - first >= _MANY_ROWS, False, int64(0)
         for row in range(first, last):
+            if sifting and not task.everything and store.aside[row]:
+                any_aside = True
+                continue
             regret = task.regret * (favourite - preference[row - base]) if task.regret > 0 else 0.0
             length = _row_curve(graph, row, task, store, work, runs)
+            if length >= 0 and sifting and task.everything:
+                store.aside[row] = _far_above(work[0], length, store, node, task.margin * width[node], task.tail)
+                if store.aside[row]:
+                    any_aside, spent = True, spent + length
+                    if task.side < 0:
+                        aside_size = lower_envelope(pieces, aside_size, work[0], length, row, 0.0, spare_pieces)
+                        pieces, spare_pieces = spare_pieces, pieces
+                    if aside_size < 0:
+                        return position, free, spent, NEEDS_WORKSPACE
+                    continue
             if length >= 0 and task.slack > 0:
                 lift = regret + task.slack * _rank(preference, row - base, first - base, last - base)
                 piece_count = lower_envelope(pieces, piece_count, work[0], length, row, lift, spare_pieces)
@@ -215,6 +260,22 @@ def back_up(
             if size < 0 or piece_count < 0:
                 return position, free, spent, NEEDS_WORKSPACE
             spent += length
+
+        if aside_size:
+            if free + aside_size > limit:
+                return position, free, spent, NEEDS_STORE
+            count = _corridor(pieces, aside_size, store, 0, 0, task, width[node], work[1], False)
+            store.begin[ASIDE, node], free = free, _thin(work[1], count, task.side, store, free)
+            store.end[ASIDE, node] = free
+        if any_aside:  # backups only lower the upper curves and raise the lower ones, so these stand in for those rows
+            slot = ASIDE if task.side < 0 else CURRENT
+            begin, length = store.begin[slot, node], store.end[slot, node] - store.begin[slot, node]
+            if length + 2 > work.shape[2]:
+                return position, free, spent, NEEDS_WORKSPACE
+            length = _unpack(store.knot[begin:], store.kink[begin:], length, task.floor, work[0])
+            best, size = spare, lower_envelope(best, size, work[0], length, first, 0.0, spare)
+            if size < 0:
+                return position, free, spent, NEEDS_WORKSPACE
 
         old, old_end = store.begin[CURRENT, node], store.end[CURRENT, node]
         old_end = old_end if task.in_place else old
@@ -231,7 +292,7 @@ def back_up(
             store.end[PIECES, node] = free
             if task.in_place:
                 continue
-        count = _corridor(best, size, store, old, old_end, task, width[node], work[1])
+        count = _corridor(best, size, store, old, old_end, task, width[node], work[1], task.in_place)
         if count:
             slot, end = CURRENT if task.in_place else EARLIER, _thin(work[1], count, task.side, store, free)
             store.begin[slot, node], store.end[slot, node], store.changed[node] = free, end, True

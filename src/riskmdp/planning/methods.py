@@ -34,8 +34,8 @@ def simplest(process: Process, objective: Any) -> Objective:
     if objective in _WORST_CASE:
         if process.undiscounted and _can_retry_for_free(process):
             raise InputError(
-                f"{objective!r} of the whole return is not supported where an undiscounted episode can gamble again and "
-                f"again for free. Use a small tail, such as 0.001, or Nested({objective!r})."
+                f"{objective!r} of the whole return is not supported where an undiscounted episode can gamble again "
+                f"and again for free. Use a small tail, such as 0.001, or Nested({objective!r})."
             )
         return Nested(CVaR(0))
     if isinstance(objective, MeanCVaR) and objective.weight == 1:

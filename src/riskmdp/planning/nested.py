@@ -12,7 +12,7 @@ from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.backups import Backups
 from riskmdp.planning.iteration import Iteration
 from riskmdp.planning.plans import Plan, Rules
-from riskmdp.runtime import memory, progress
+from riskmdp.runtime import memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +91,7 @@ def backward_induction(backups: Backups, horizon: int, last: np.ndarray | float 
     choice = np.empty((horizon, size), np.int64)
     later = np.zeros((3, size + 1))
     later[:2] = last
-    for step in reversed(range(horizon)):
-        later = backups.step_back(step, later, choice[step], backups.process.discount**step if fading else 1.0)
-        progress.report("Solving", 1 - step / horizon)
-    values, _, error = later
+    values, _, error = backups.steps_back(
+        later, choice, (backups.process.discount if fading else 1.0) ** np.arange(horizon)
+    )
     return _bounded(backups, values - error, values + error, choice.ravel())

@@ -14,6 +14,8 @@ from riskmdp.policies.stepping import find_piece
 from riskmdp.runtime.jit import inlined, kernel
 
 DONE, NEEDS_ROOM, NEEDS_WORKSPACE = range(3)
+# Pieces handled in one call, which Ctrl-C has to wait for.
+_EFFORT = 5_000_000
 
 
 class Table(NamedTuple):
@@ -103,7 +105,7 @@ def _row(
 def _room(backup: Backup, width: float, height: float, slope: float) -> float:
     """How far a profile may stray. A chance of 0 or 1 stays as it is, since a quantile can hang on that."""
     if not backup.chance:
-        return backup.side * width * (backup.tail + min(abs(slope), 1.0))
+        return backup.side * width * (backup.tail + (min(abs(slope), 1.0) if backup.pay else abs(slope)))
     room = width * np.sqrt(abs(height * (backup.tail + height) * (1 - height)))
     return min(room, abs(1 - height)) + 1e-15 * height if backup.side > 0 else -min(room + 1e-15 * height, abs(height))
 
@@ -160,6 +162,8 @@ def step_back(
     """Each state's profile over its span, a step earlier. Returns the state reached, the work, and why it stopped."""
     spent, states, work = 0, len(graph.first_row) - 1, space.work
     for state in range(from_state, states):
+        if spent > _EFFORT:
+            return state, spent, DONE
         x, high, first_row, last_row = (
             span[0, state],
             span[1, state],
@@ -192,6 +196,7 @@ def step_back(
                 exact, spare, spent = spare, exact, spent + length
             if count < 0:
                 return state, spent, NEEDS_WORKSPACE
+        spent += count
         if count and not len(menu.edge):
             count -= exact[X, count - 1] >= high  # each row's profile has a last piece that only marks its end
             exact[X, count] = high

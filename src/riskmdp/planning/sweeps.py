@@ -240,6 +240,32 @@ def step_back(
 
 
 @kernel
+def steps_back(
+    graph: Graph,
+    nodes: np.ndarray,
+    rule: Rule,
+    formula: Any,
+    reward_size: np.ndarray,
+    parameters: np.ndarray,
+    steps: np.ndarray,
+    values: np.ndarray,
+    choice: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """`step_back` for each of some steps, with its own row of parameters. Step t's values are `values[t % 2]`."""
+    size = choice.shape[1]
+    for position, step in enumerate(steps):
+        first_row = graph.first_row[min(step * size, len(graph.first_row) - 1 - size) :]
+        layer = Graph(
+            first_row, graph.first_outcome, graph.successor, graph.probability, graph.reward, graph.mean_reward
+        )
+        now = Rule(rule.discount, parameters[position], rule.neutral, rule.averse)
+        step_back(
+            layer, nodes, now, formula, reward_size, values[1 - step % 2], values[step % 2], choice[step], scratch
+        )
+
+
+@kernel
 def distort(
     graph: Graph,
     rows: np.ndarray,

@@ -102,7 +102,7 @@ def _distorted(study: Study, axes: list[Any]) -> None:
 def evaluation(results: Results) -> Figure:
     titles = ["Returns of the uniform policy from the start", "Its expected values", *_KINDS.values()]
     figure, axes = _panels((11, 6.4), "ab;cd", titles, height_ratios=[1, 2.7])
-    plots.distribution(results.uniform_returns, 0.3, axes[0])
+    plots.distribution(results.uniform_returns, 0.3, axes[0]).legend(frameon=False, fontsize="small")
     plots.values(
         results.line.mdp, results.uniform.nested[1].values, "uniform", axes[1], limit=_LINE_LIMIT, colorbar=False
     )

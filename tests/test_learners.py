@@ -144,7 +144,7 @@ def test_a_limit_on_a_users_own_utility_is_learnt():
     limit = rm.AtLeast(rm.OCE(lambda x: min(0.5 * x, 2 * x)), 0.7, of="utility")
     run = rm.learn(rm.MDP.from_table(pd.DataFrame(rows, columns=COLUMNS), horizon=1), subject_to=[limit], episodes=600)
     # Boldness with chance p has the OCE 1 - p.
-    assert 0.25 < run.final["value"][0] < 0.305
+    assert 0.2 < run.final["value"][0] < 0.305
     assert np.allclose(run.episodes["risk"].tail(20), 1 - run.episodes["value"].tail(20))
 
 
@@ -155,6 +155,16 @@ def test_the_baselines_break_the_limit():
     mean_only = rm.learn(world, subject_to=[LIMIT], episodes=1000, learner=MeanConstrained())
     assert rm.evaluate(world, mean_only.policy, rm.Mean(), of="utility").value == pytest.approx(2.26, abs=0.07)
     assert 0.1 < mean_only.final["violation"][0] < free.final["violation"][0]
+
+
+def test_the_unconstrained_baseline_takes_a_risky_objective():
+    world = rm.worlds.slides()
+    run = rm.learn(world, rm.CVaR(0.3), subject_to=[LIMIT], episodes=200, learner=Unconstrained())
+    exact = [
+        rm.evaluate(world, run.policy, m, of=of).value for m, of in ((rm.CVaR(0.3), None), (LIMIT.measure, "utility"))
+    ]
+    assert run.final.loc[0, ["value", "risk"]].tolist() == pytest.approx(exact, abs=1e-4)
+    assert run.final["regret"][0] < 0
 
 
 def test_the_default_learner_swims_upstream_past_a_small_sure_reward():

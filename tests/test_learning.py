@@ -209,6 +209,12 @@ def test_bad_input_is_refused_by_name(asked, message):
         rm.learn(**{"world": rm.worlds.slides(), "episodes": 2} | asked)
 
 
+def test_a_plan_with_a_budget_is_not_scored_wrongly():
+    world = rm.worlds.slides()
+    with pytest.raises(rm.InputError, match="budget"):
+        rm.learn(world, subject_to=[LIMIT], learner=Fixed(rm.solve(world, rm.CVaR(0.3)).policy))
+
+
 def test_the_command_gives_what_python_does(tmp_path, capsys):
     out, saved = tmp_path / "episodes.csv", tmp_path / "policy.json"
     words = [

@@ -46,6 +46,8 @@ class PosteriorSampling(Learner):
         self._played = self._due = self._planned_at = self._dared = 0
         self._warm: Any = None
         self._blocked = False
+        # Even limits that go unheeded are scored, which needs a policy that keeps totals and not a budget.
+        self._needs_totals = bool(task.constraints)
         self._drift, self._tested_at = DriftTest(task) if task.by_step is None else None, 0
 
     def plan(self) -> Plan:
@@ -101,7 +103,7 @@ class PosteriorSampling(Learner):
         self._doubled = np.maximum(2 * self._evidence.visits, 1)
 
     def _best(self, model: MDP, limits: Sequence[Constraint]) -> tuple[Policy, dict[str, float]]:
-        if limits:
+        if limits or self._needs_totals:
             objective, asked = cast(Measure, self._task.objective), self._task.constraints
             tolerance = max(0.02 / (1 + self._played) ** 0.5, 1e-5)  # well within the noise of a draw
             found = quick.plan(model, objective, limits, warm=self._warm, tolerance=tolerance)
@@ -110,7 +112,7 @@ class PosteriorSampling(Learner):
                 limits = [replace(a, measure=b.measure) for a, b in zip(limits, asked, strict=True)]
                 found = quick.plan(model, objective, limits, warm=self._warm, tolerance=tolerance)
             self._warm, self._blocked = found.warm, not found.feasible
-            return found.policy, {"multiplier": found.prices[0] if found.feasible else np.nan}
+            return found.policy, {"multiplier": found.prices[0] if found.feasible else np.nan} if limits else {}
         try:
             return solve(model, self._task.objective).policy, {}
         except NotConverged as error:  # the model is only a draw, so a near-best policy serves

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from riskmdp.errors import InputError
 from riskmdp.learning import budgets
 from riskmdp.learning.models import ModelWorld
 from riskmdp.learning.plans import Playable
@@ -62,6 +63,11 @@ class Judge:
             return followed
         policy, mean, limited = as_plain_policy(task, plan), None, []
         if task.constraints:
+            if policy.budget:
+                raise InputError(
+                    "A plan with a budget, as solve gives for a tail with no constraints, cannot be scored against a "
+                    "limit. Solve with subject_to=, for a policy that keeps totals."
+                )
             found = quick.score(model, policy, task.constraints)
             limited = [(sign * values, p) for sign, (values, p) in zip(self._signs[1:], found.atoms, strict=True)]
             mean = found.value if self._measures[0].neutral else None

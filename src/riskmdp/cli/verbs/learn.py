@@ -101,7 +101,7 @@ def _lines(found: "rm.learning.Learning") -> list[str]:
     if found.optimum:
         lines += facts(optimum=f"{found.optimum.value:.7g}")
     if found.infeasible:
-        lines += facts(infeasible=f"{found.infeasible} So there is no regret to report.")
+        lines += facts(infeasible=f"{found.infeasible} Regret is undefined.")
     late = _late(found)
     lines += ["", "The last tenth of the episodes, on average:", *columns(late.index, [late.tolist()])]
     if (summary := found.summary.dropna(how="all")).empty:

@@ -152,7 +152,7 @@ class Budgeted:
                 lambda z, width: run.nested(Entropic(1 / z), width, fading=True)[:, 0] - price * z,
             )
         if isinstance(measure, OCE):
-            ended = losses.of_utility(measure, run.least - run.most, run.most - run.least, allowed / 30)
+            ended = losses.of_utility(measure, run.least - run.most, run.most - run.least, allowed / 30, run.size)
             return (
                 lambda t: t + measure.utilities(outcomes - t) @ chances,
                 lambda t, width: t - run.loss({side: ended[side] for side in (ABOVE, BELOW)}, t, width / 2),

@@ -47,6 +47,7 @@ class Following:
         size = np.abs(self.histories.outcomes) @ self.histories.probabilities + process.typical_reward
         size += np.abs(self.openings).max()
         self.rounding = 4 * ROUNDING * min(process.duration, self.steps) * size
+        self.size = float(size)
         self.blur = 4 * ROUNDING * size
         self.span = self.openings.min() - self.blur, self.openings.max() + self.blur
         self.spans = []
@@ -87,7 +88,7 @@ class Following:
         for side, loss in ended.items():
             corner = self.openings[0] - threshold - side * self.rounding
             last = losses.shifted(loss, corner + self.cut_off * self.rest[-side])
-            backup = profiles.Backup(0.0, 1.0, 1.0, True, np.zeros(0), side, tail, chance)
+            backup = profiles.Backup(0.0, 1.0, 1.0, True, np.zeros(0), side, tail, chance, self.size)
             sides.append(backward.Profiles(self.process, backup, Mean().pointer, losses.shifted(loss, corner), last))
         return self._backward(sides, width)[:, 0]
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from riskmdp.errors import InputError, TooLarge
 from riskmdp.measures.oce import OCE
+from riskmdp.planning import profiles
 
 _MOST_PIECES = 1_000_000
 _JUST_BELOW = -1e-300
@@ -20,8 +21,8 @@ def shifted(loss: np.ndarray, by: float) -> np.ndarray:
     return moved
 
 
-def of_utility(measure: OCE, low: float, high: float, width: float) -> dict[float, np.ndarray]:
-    """For each side, pieces that stray from `-utility(-budget)` by about `width` at most, from `low` to `high`.
+def of_utility(measure: OCE, low: float, high: float, width: float, scale: float) -> dict[float, np.ndarray]:
+    """For each side, pieces that stray from `-utility(-budget)` by `width` and their `leeway`.
 
     The loss is convex, so a chord lies above it, and by no more than twice what it does at its middle.
     """
@@ -38,7 +39,7 @@ def of_utility(measure: OCE, low: float, high: float, width: float) -> dict[floa
         middle, slopes = (at[:-1] + at[1:]) / 2, np.diff(heights) / np.diff(at)
         between = -measure.utilities(-middle)
         apart = np.maximum(heights[:-1] + heights[1:] - 2 * between, 0)
-        coarse = apart > width * (1 + np.abs(slopes)) + 1e-14 * np.abs(between)
+        coarse = apart > width + profiles.leeway.py_func(width, heights[:-1], scale) + 1e-14 * np.abs(between)
         coarse = np.flatnonzero(coarse & (at[:-1] < middle) & (middle < at[1:]))
         if not len(coarse):
             return {side: np.stack([at[:-1], heights[:-1] - apart * (side < 0), slopes]) for side in (1.0, -1.0)}

@@ -54,6 +54,8 @@ class Backup(NamedTuple):
     tail: float
     chance: bool
     """Whether heights are probabilities."""
+    scale: float = np.inf
+    """Above this height, a loss has `leeway`."""
 
 
 @kernel
@@ -102,10 +104,18 @@ def _row(
 
 
 @inlined
+def leeway(width: float, height: Any, scale: float) -> Any:
+    """A loss far above `scale` can matter only through a tiny chance, so it may stray by ever more of itself."""
+    times = np.maximum(height, 0.0) / scale
+    return np.minimum(width * times * (1 + np.log1p(times) ** 2 / 4), np.maximum(height, 0.0) / 4)
+
+
+@inlined
 def _room(backup: Backup, width: float, height: float, slope: float) -> float:
     """How far a profile may stray. A chance of 0 or 1 stays as it is, since a quantile can hang on that."""
     if not backup.chance:
-        return backup.side * width * (backup.tail + (min(abs(slope), 1.0) if backup.pay else abs(slope)))
+        more = leeway(width, height, backup.scale) if height > backup.scale else 0.0
+        return backup.side * (width * (backup.tail + min(abs(slope), 1.0)) + more)
     room = width * np.sqrt(abs(height * (backup.tail + height) * (1 - height)))
     return min(room, abs(1 - height)) + 1e-15 * height if backup.side > 0 else -min(room + 1e-15 * height, abs(height))
 

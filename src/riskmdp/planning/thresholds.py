@@ -70,16 +70,17 @@ class Thresholds:
         weight = 0.0 if process.horizon else process.discount**steps
         rest = {1.0: weight * self.floor, -1.0: weight * self.ceiling}
         if isinstance(measure, VaR):
-            tail, loss = measure.tail, dict.fromkeys(rest, losses.STEP)
+            tail, scale, loss = measure.tail, math.inf, dict.fromkeys(rest, losses.STEP)
             widths = (
                 width / math.sqrt(process.duration) * corridor_widths(np.array(list(influence(process, tail, steps))))
             )
         else:
             low, high = min(span[0].min() for span in spans), max(span[1].max() for span in spans)
-            width *= max(abs(self.neutral.low), process.typical_reward)
-            tail, loss = 1.0, losses.of_utility(measure, low - rest[-1], high - rest[1], width / 4)
+            scale = max(abs(self.neutral.low), process.typical_reward)
+            width *= scale
+            tail, loss = 1.0, losses.of_utility(measure, low - rest[-1], high - rest[1], width / 4, scale)
             widths = np.full((steps, process.size + 1), width / min(steps, 4 * process.duration))
-        backup = profiles.Backup(0.0, 1.0, 1.0, True, np.zeros(0), 1.0, tail, isinstance(measure, VaR))
+        backup = profiles.Backup(0.0, 1.0, 1.0, True, np.zeros(0), 1.0, tail, isinstance(measure, VaR), scale)
         upper, lower = (
             backward.Profiles(
                 process, backup._replace(side=s), Mean().pointer, loss[s], losses.shifted(loss[s], rest[s])

@@ -39,7 +39,7 @@ class Graph(NamedTuple):
             (np.int64, np.int64, np.uint32, np.float64, np.float64),
             strict=True,
         )
-        mean_reward = np.add.reduceat(probability * reward, first_outcome[:-1]).astype(np.float64)
+        mean_reward = ragged.dot(first_outcome, probability, reward)
         return cls._make([*(np.require(array, kind, ("C", "W")) for array, kind in arrays), mean_reward])
 
 
@@ -92,7 +92,7 @@ class Process:
     def reward_size(self) -> np.ndarray:
         """Each row's expected absolute reward, which its rounding errors scale with."""
         graph = self.graph
-        return np.add.reduceat(graph.probability * np.abs(graph.reward), graph.first_outcome[:-1])
+        return ragged.dot(graph.first_outcome, graph.probability, graph.reward, absolute=True)
 
     @cached_property
     def typical_reward(self) -> float:

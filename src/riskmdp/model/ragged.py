@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_BLOCK = 1 << 15
+
 
 def offsets(sizes: np.ndarray) -> np.ndarray:
     first = np.zeros(len(sizes) + 1, np.int64)
@@ -24,6 +26,18 @@ def spans(begin: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def members(first: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every item of the given lists, as (position in `lists`, item index)."""
     return spans(first[lists], first[lists + 1])
+
+
+def dot(first: np.ndarray, weights: np.ndarray, values: np.ndarray, absolute: bool = False) -> np.ndarray:
+    """Each list's weighted sum. It is taken in blocks, as products for all items at once would be large."""
+    sums = np.empty(len(first) - 1)
+    for begin in range(0, len(sums), _BLOCK):
+        edges = first[begin : begin + _BLOCK + 1]
+        products = weights[edges[0] : edges[-1]] * values[edges[0] : edges[-1]]
+        sums[begin : begin + _BLOCK] = np.add.reduceat(
+            np.abs(products) if absolute else products, edges[:-1] - edges[0]
+        )
+    return sums
 
 
 def greatest(first: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -60,8 +60,9 @@ class Iteration:
             else:
                 values = self._in_turn(values)
 
-    def rough_choice(self, guess: np.ndarray) -> np.ndarray:
-        """Rows that are about the best, with no bounds, from values that are near already."""
+    def rough_choice(self, guess: np.ndarray, choice: np.ndarray) -> np.ndarray:
+        """Rows that are about the best, with no bounds, from values and rows that are near already."""
+        self.choice = choice.copy()
         self._in_turn(guess.copy(), rethink=(1,))
         return self.choice
 

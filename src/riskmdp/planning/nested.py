@@ -59,25 +59,18 @@ def solve_with_best_mean(process: Process, measure: Measure, tolerance: Toleranc
     slack = min(found.high - found.low, 0.4 * tolerance.allowed(found.low, found.high)) / process.duration
     node = ragged.owners(process.graph.first_row)
     held = scores[found.choice[node]]
-    tied = np.flatnonzero(scores >= held - slack)
-    if not _differ(process, tied, found.choice[node[tied]]):
+    tied = scores >= held - slack
+    # Rows that lead to the same places for the same reward are alike under any values, such as these.
+    marks = Backups(process, Mean()).scores(process.typical_reward * np.sin(np.arange(process.size + 1)))
+    if not (tied & (marks != marks[found.choice[node]])).any():
         return found
+    only_tied = process.graph._replace(mean_reward=np.where(tied, process.graph.mean_reward, -np.inf))
+    among_tied = Backups(replace(process, graph=only_tied), Mean())
     rough = Tolerance(None, 1e-3, process.typical_reward)
-    among_tied = Iteration(Backups(process.keeping(tied), Mean()), rough).rough_choice(found.low_by_state)
-    choice = np.where(among_tied < 0, -1, tied[among_tied])
+    choice = Iteration(among_tied, rough).rough_choice(found.low_by_state, found.choice)
     given_up = (held - scores)[choice[choice >= 0]].max(initial=0) * process.duration
     low_by_state = found.low_by_state - given_up * np.append(choice >= 0, False)
     return replace(found, low=backups.at_start(low_by_state), low_by_state=low_by_state, choice=choice)
-
-
-def _differ(process: Process, rows: np.ndarray, others: np.ndarray) -> bool:
-    """Whether any row differs from its counterpart in mean reward or in where it leads."""
-    rows, others = rows[rows != others], others[rows != others]
-    graph, sizes = process.graph, np.diff(process.graph.first_outcome)
-    if (sizes[rows] != sizes[others]).any() or (graph.mean_reward[rows] != graph.mean_reward[others]).any():
-        return True
-    ours, theirs = (ragged.members(graph.first_outcome, each)[1] for each in (rows, others))
-    return any((column[ours] != column[theirs]).any() for column in (graph.successor, graph.probability))
 
 
 def _bounded(backups: Backups, low: np.ndarray, high: np.ndarray, choice: np.ndarray) -> Values:

@@ -111,15 +111,19 @@ def _outcomes(geometry: Geometry, states: Labels, moves: Moves) -> Outcomes:
         table[position] = chances([ways.get(way, 0) for way in MOVES], f"The chances of the move {action!r}")
     probability = table * ~blocked[:, None, :]
     probability[:, :, -1] = np.einsum("sw,aw->sa", blocked, table)
-    state, action_code, way = (index.astype(np.int32) for index in np.nonzero(probability))
+    possible = probability > 0
+
+    def by_outcome(values: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(values, possible.shape)[possible]
+
     return Outcomes(
         states,
         Labels(moves, "action"),
-        state,
-        action_code,
-        targets[state, way],
-        probability[state, action_code, way],
-        {"reward": geometry.reward[state]},
-        geometry.terminal[state],
-        np.zeros(len(state), np.int8),
+        by_outcome(here[:, None, None]),
+        by_outcome(np.arange(len(moves), dtype=np.int32)[:, None]),
+        by_outcome(targets[:, None, :]),
+        probability[possible],
+        {"reward": by_outcome(geometry.reward[:, None, None])},
+        by_outcome(geometry.terminal[:, None, None]),
+        np.zeros(np.count_nonzero(possible), np.int8),
     )

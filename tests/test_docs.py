@@ -16,7 +16,7 @@ from riskmdp.cli import main
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # Python blocks run in order; a csv block with a title is written to that file; a console block's riskmdp commands run.
-BLOCK = re.compile(r'^```(python|console|csv)(?: title="(.*)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r'^```(python|console|csv)(?: title="([^"]*)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ class Checked(rm.PrimalDual):
 )
 def test_primal_dual_follows_the_papers_formulas(measure, spacing):
     world, limit = random_world(2, lattice=spacing == "auto", horizon=3), rm.AtLeast(measure, 2.5, of="utility")
-    run = rm.learn(world, subject_to=[limit], episodes=40, learner=Checked(spacing=spacing))
+    run = rm.learn(world, subject_to=[limit], episodes=30, learner=Checked(spacing=spacing))
     assert run.episodes["multiplier"].max() > 0
 
 

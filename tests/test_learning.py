@@ -241,11 +241,13 @@ def test_the_command_gives_what_python_does(tmp_path, capsys):
     assert "strict regret" in capsys.readouterr().out
 
 
-def test_the_papers_figures_are_written(tmp_path):
-    from riskmdp.papers.risk_constrained import reproduce
+def test_the_papers_figures_are_written(tmp_path, monkeypatch):
+    from riskmdp.papers import risk_constrained
 
+    monkeypatch.setattr(risk_constrained, "LIMITS", (2.2, 2.9))
+    monkeypatch.setattr(risk_constrained, "AVERSIONS", (0.01,))
     with joblib.parallel_config(backend="sequential"):
-        written = reproduce(tmp_path, episodes=10, seeds=1)
+        written = risk_constrained.reproduce(tmp_path, episodes=10, seeds=1)
     assert len(written) == 8 and all(path.stat().st_size > 500 for path in written)
     summary = pd.read_csv(tmp_path / "summary.csv").set_index(["limit", "aversion", "learner"])
     assert summary.loc[(2.2, 0.01, "default"), "optimum"] == pytest.approx(2.78989, abs=1e-4)

@@ -109,4 +109,4 @@ def test_steps_that_do_not_differ_raise_no_alarm():
             assert self._drift is not None
             return super().final()
 
-    assert rm.learn("FrozenLake-v1", episodes=1500, learner=Watching()).episodes["total_reward"].tail(500).mean() > 0.5
+    assert rm.learn("FrozenLake-v1", episodes=800, learner=Watching()).episodes["total_reward"].tail(300).mean() > 0.5

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 
 import riskmdp as rm
-from riskmdp.planning.constrained import quick
+from riskmdp.planning.accuracy import Tolerance
+from riskmdp.planning.constrained import checking, quick
 from riskmdp.planning.constrained.resolution import Resolution
+from riskmdp.policies.binding import Binding
 
 HORIZON = 3
 
@@ -205,6 +207,20 @@ def test_simulated_episodes_bear_out_a_discounted_plan(constraint):
         > constraint.limit - 0.3
         > constraint.measure(rm.simulate(mdp, rm.solve(mdp, rm.Mean()).policy, 20_000, seed=0).returns)
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_checking_a_rounded_policy_encloses_the_truth(seed, monkeypatch):
+    monkeypatch.setattr(Resolution, "listed", lambda _: None)
+    mdp = rm.MDP.from_table(occupancy.random_table(seed, on_lattice=False), horizon=5, discount=0.9, start=0)
+    policy = best(mdp, on_utility(rm.Entropic(1), -9)).policy
+    outcomes, chances = quick.score(mdp, policy, [rm.AtLeast(rm.Mean(), 0)]).atoms[0]
+    binding, wanted = Binding(mdp, policy), Tolerance(0.01, 0, 0)
+    assert checking.serves(binding)
+    low, high = checking.cvar(binding, 0.2, wanted)
+    assert high - 0.01 <= low <= rm.CVaR(0.2)(outcomes, chances) + 1e-10 <= high + 2e-10
+    *atoms, error = checking.atoms(binding, wanted)
+    assert abs(rm.CVaR(0.5)(*atoms) - rm.CVaR(0.5)(outcomes, chances)) <= error / 0.5 + 1e-10 <= 0.0201
 
 
 def test_a_limit_of_never_holds_for_ever():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from riskmdp.errors import TooLarge
@@ -21,6 +22,8 @@ from riskmdp.runtime import progress
 # In outcomes times modes of one sweep: what is spent to be exact, and the most that refining may come to.
 _SPARE_WORK, MOST_WORK = 2e7, 2e10
 _MOST_REFINEMENTS, _MOST_PROBES = 8, 100
+# On a grid this fine, `evaluate` can quickly confirm a CVaR to its own tolerance.
+_CHECKABLE_CELLS = 3072
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,19 +114,37 @@ class Planner:
             aim = _closer(tolerance, model.work) if model.exact else tolerance
             hints = best.plan.hints if best.plan else []
             found = highest(Generation(model, criteria, chosen, aim, pool), hints, hurried, shortfalls)
-            found = replace(found, fineness=fineness)
-            better = found if found.low >= best.low else best
+            better = replace(found, fineness=fineness) if found.low >= best.low else best
             best = replace(better, high=max(min(best.high, found.high), better.low))
-            if not hurried or best.infeasible or (best.plan and tolerance.met(best.low, best.high)):
+            if not hurried or best.infeasible:
                 break
-            wanted = tolerance.allowed(best.low, best.low) if best.plan else 1.0
-            first_blur = found.blur if first_blur == math.inf else first_blur
-            progress.report_gap("Solving", first_blur, found.blur, wanted)
-            hurried, affordable = False, most_work if best.plan else max(most_work / 8, 4 * self.model.work)
-            for finer in fineness.finer(found.blur / wanted, model):
-                try:
-                    model, fineness, pool, hurried = self.resolved(finer, most_work=affordable), finer, [], True
-                    break
-                except TooLarge:
-                    continue
+            if not (met := best.plan and tolerance.met(best.low, best.high)):
+                wanted = tolerance.allowed(best.low, best.low) if best.plan else 1.0
+                first_blur = found.blur if first_blur == math.inf else first_blur
+                progress.report_gap("Solving", first_blur, found.blur, wanted)
+                options = fineness.finer(found.blur / wanted, model, self._binding_tracks(found.plan))
+                affordable = most_work if best.plan else max(most_work / 8, 4 * self.model.work)
+            elif shortfalls and model.rounds and max(fineness.cells) < _CHECKABLE_CELLS:
+                options, affordable = [fineness._replace(cells=(_CHECKABLE_CELLS,) * len(fineness.cells))], 4 * _SPARE_WORK
+            else:
+                break
+            if refined := self._first_affordable(options, affordable):
+                (model, fineness), pool = refined, []
+            elif met:
+                break
+            else:
+                hurried = False
         return best
+
+    def _first_affordable(self, options: list[Fineness], most_work: float) -> tuple[Model, Fineness] | None:
+        for fineness in options:
+            with suppress(TooLarge):
+                return self.resolved(fineness, most_work=most_work), fineness
+        return None
+
+    def _binding_tracks(self, plan: Plan | None) -> list[bool]:
+        """Rounding a total costs nothing while its constraints are slack. If all are, the cause lies elsewhere."""
+        assert self.unrolling
+        prices = plan.question.prices if plan else ()
+        priced = {track for track, price in zip(self.unrolling.track_of, prices, strict=False) if price} - {None}
+        return [not priced or track in priced for track in range(len(self.unrolling.tracked))]

@@ -45,7 +45,7 @@ def plan(
     criteria = criteria_for(mdp, objective, constraints)
     unrolling = Unrolling(mdp.process, criteria)
     cells = max(round(totals ** (1 / max(len(unrolling.tracked), 1))), 8)
-    resolution = Resolution(unrolling, Fineness(cells, tolerance, len(unrolling.tracked)), spare_work=1e6)
+    resolution = Resolution(unrolling, Fineness((cells,) * len(unrolling.tracked), tolerance), spare_work=1e6)
     model = (resolution.listed() if resolution.coarse else None) or resolution.gridded(bounded=False)
     pool: list[Column] = []
 

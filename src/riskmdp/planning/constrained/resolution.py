@@ -18,24 +18,26 @@ _MOST_LISTED, _MOST_MODES = 4e7, 4e5
 
 
 class Fineness(NamedTuple):
-    cells: int
+    cells: tuple[int, ...]
     """Across the range of each total."""
     negligible: float
     """With no horizon, the share of a typical gain below which the rest of an episode is not planned."""
-    tracks: int
 
     @classmethod
     def first(cls, tracks: int) -> "Fineness":
-        return cls({1: 256, 2: 32}.get(tracks, 12), 1e-3, tracks)
+        return cls(({1: 256, 2: 32}.get(tracks, 12),) * tracks, 1e-3)
 
-    def finer(self, excess: float, model: Model) -> list["Fineness"]:
-        """What should make the model's gap `excess` times smaller, then something cheaper."""
+    def finer(self, excess: float, model: Model, refined: Sequence[bool]) -> list["Fineness"]:
+        """What should make the model's gap `excess` times smaller, then cheaper things."""
         excess = max(excess, 1.0)
         if not model.rounds:
             return [self._replace(negligible=max(self.negligible / min(4 * excess, 1e4), 1e-14))]
-        growth = min(max(1.5 * excess**0.6, 2), 8 if self.tracks == 1 else 3)
+        growth = min(max(1.5 * excess**0.6, 2), 8 if sum(refined) == 1 else 3)
         return [
-            self._replace(cells=round(self.cells * each), negligible=self.negligible / min(max(excess, each), 2 * each))
+            Fineness(
+                tuple(round(cells * each**grows) for cells, grows in zip(self.cells, refined, strict=True)),
+                self.negligible / min(max(excess, each), 2 * each),
+            )
             for each in dict.fromkeys((growth, math.sqrt(2 * growth), 2))
         ]
 
@@ -54,13 +56,13 @@ class Resolution:
         if None not in spacings:
             self._lay_out(spacings, fineness.cells)
         if None in spacings or self.work > spare_work:
-            widest = np.ptp(self.ranges, axis=(0, 2)) / (2 * fineness.cells)
+            widest = np.ptp(self.ranges, axis=(0, 2)) / (2 * np.array(fineness.cells))
             kept = [
                 spacing if (spacing or 0) >= least else None for spacing, least in zip(spacings, widest, strict=True)
             ]
             self._lay_out(kept, fineness.cells)
 
-    def _lay_out(self, spacings: Sequence[float | None], cells: int) -> None:
+    def _lay_out(self, spacings: Sequence[float | None], cells: Sequence[int]) -> None:
         """Each total is on its own lattice, or else rounded."""
         unrolling, spans = self.unrolling, np.ptp(self.ranges, axis=(0, 2))
         self.on_lattice = [spacing is not None for spacing in spacings]
@@ -70,9 +72,7 @@ class Resolution:
             users = [each for each, at in zip(unrolling.criteria, unrolling.track_of, strict=True) if at == position]
             aversions = {each.aversion for each in users}
             aversion = aversions.pop() if len(aversions) == 1 else 0.0
-            # Beside other tracks, one that is tilted makes do with fewer cells.
-            share = 4 if aversion and len(spans) > 1 and cells > 64 else 1
-            cell = spacing or _aligned(share * float(span or users[0].typical) / cells, users[-1].limit)
+            cell = spacing or _aligned(float(span or users[0].typical) / cells[position], users[-1].limit)
             smooth = not spacing and all(each.smooth(cell) for each in users)
             rounding = "nearest" if spacing or (smooth and not self.coins) else "random" if smooth else "down"
             tilt = aversion * cell if smooth else 0.0

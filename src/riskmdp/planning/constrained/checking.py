@@ -25,7 +25,10 @@ def serves(binding: Binding) -> bool:
     kept = binding.policy.memory
     if not isinstance(kept, Totals) or binding.mdp.process.undiscounted:
         return False
-    return any(track.rounding != "nearest" or (binding.policy.settles and len(track.points) > _MANY_TOTALS) for track in kept.tracks)
+    return any(
+        track.rounding != "nearest" or (binding.policy.settles and len(track.points) > _MANY_TOTALS)
+        for track in kept.tracks
+    )
 
 
 class Groups(NamedTuple):
@@ -36,7 +39,9 @@ class Groups(NamedTuple):
     def merged(self, group: np.ndarray) -> "Groups":
         chance = np.bincount(group, self.chance)
         mean = np.bincount(group, self.chance * self.mean) / chance
-        return Groups(chance, mean, np.bincount(group, self.chance * (self.variance + (self.mean - mean[group]) ** 2)) / chance)
+        return Groups(
+            chance, mean, np.bincount(group, self.chance * (self.variance + (self.mean - mean[group]) ** 2)) / chance
+        )
 
     def take(self, chosen: np.ndarray) -> "Groups":
         return Groups._make(column[chosen] for column in self)
@@ -81,7 +86,9 @@ def _followed(binding: Binding, negligible: float, width: float) -> Pass:
         if not len(at):
             break
     rest = process.discount**steps * bool(len(at))
-    groups = Groups._make(map(np.concatenate, zip(*ended, live._replace(mean=live.mean + rest * (least + most) / 2), strict=True)))
+    groups = Groups._make(
+        map(np.concatenate, zip(*ended, live._replace(mean=live.mean + rest * (least + most) / 2), strict=True))
+    )
     rounding = 1e-13 * steps * float(groups.chance @ np.abs(groups.mean))
     return Pass(groups.take(np.argsort(groups.mean)), rest * (most - least) / 2 + rounding, widest)
 

@@ -125,7 +125,10 @@ class Planner:
                 options = fineness.finer(found.blur / wanted, model, self._binding_tracks(found.plan))
                 affordable = most_work if best.plan else max(most_work / 8, 4 * self.model.work)
             elif shortfalls and model.rounds and max(fineness.cells) < _CHECKABLE_CELLS:
-                options, affordable = [fineness._replace(cells=(_CHECKABLE_CELLS,) * len(fineness.cells))], 4 * _SPARE_WORK
+                options, affordable = (
+                    [fineness._replace(cells=(_CHECKABLE_CELLS,) * len(fineness.cells))],
+                    4 * _SPARE_WORK,
+                )
             else:
                 break
             if refined := self._first_affordable(options, affordable):

@@ -18,7 +18,7 @@ rm.solve(problems.pit_grid(40, {discount}), {objective})
 mdp, began = problems.pit_grid({side}, {discount}), time.perf_counter()
 low, high = rm.solve(mdp, {objective}).bounds
 assert -100 - 1 / (1 - {discount}) <= low <= high <= -0.99 / (1 - {discount})
-print(json.dumps([time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6]))
+print(json.dumps([time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9]))
 """
 
 

@@ -17,7 +17,8 @@ def normalised(probability: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, 
     doubtful = np.flatnonzero(np.abs(sums - 1) > _STORAGE_ERROR)
     if len(doubtful):
         doubtful = doubtful[~_explained_by_rounding(probability, first, doubtful)]
-    return probability / np.repeat(np.where(sums > 0, sums, 1), np.diff(first)), doubtful
+    divisors = np.repeat(np.where(sums > 0, sums, 1), np.diff(first))
+    return np.divide(probability, divisors, out=divisors), doubtful
 
 
 def chances(given: Sequence[float] | np.ndarray, what: str) -> np.ndarray:

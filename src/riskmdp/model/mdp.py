@@ -61,18 +61,18 @@ class MDP:
         outcomes = in_rows(outcomes)
         self.outcomes = replace(outcomes, terminal=outcomes.terminal | self.is_terminal[outcomes.next_state])
 
-        node = outcomes.step.astype(np.int64) * size + outcomes.state
-        row_starts = ragged.run_starts(node, outcomes.action)
+        row_starts = ragged.run_starts(outcomes.step, outcomes.state, outcomes.action)
+        node = outcomes.step[row_starts].astype(np.int64) * size + outcomes.state[row_starts]
         layers = 1 if outcomes.first_step is None else self.horizon or 1
-        first_row = ragged.offsets(np.bincount(node[row_starts], minlength=layers * size))
+        first_row = ragged.offsets(np.bincount(node, minlength=layers * size))
         self._check_links(np.diff(first_row).reshape(layers, size) > 0, starts)
         self.row_action = outcomes.action[row_starts].astype(np.int64)
         graph = Graph.of(
             first_row,
-            np.append(row_starts, len(node)),
+            np.append(row_starts, len(outcomes.state)),
             np.where(self.outcomes.terminal | self._idle()[outcomes.next_state], size, outcomes.next_state),
             outcomes.probability,
-            self.sign * outcomes.signals[self.pays],
+            outcomes.signals[self.pays] if self.sign > 0 else -outcomes.signals[self.pays],
         )
         self.process = Process(graph, size, self.discount, self.horizon, starts, weights)
 

@@ -68,12 +68,15 @@ def check_numbers(outcomes: Outcomes) -> None:
 
 def in_rows(outcomes: Outcomes) -> Outcomes:
     """Sorted by step, state and action, without impossible outcomes, each row summing to 1."""
-    key = (outcomes.step.astype(np.int64) * len(outcomes.states) + outcomes.state) * len(outcomes.actions)
-    key += outcomes.action
+    key = outcomes.step.astype(np.int64)
+    for column, size in ((outcomes.state, len(outcomes.states)), (outcomes.action, len(outcomes.actions))):
+        key *= size  # in place, as a large model has no room for copies
+        key += column
     if (key[1:] < key[:-1]).any():
         order = np.argsort(key, kind="stable")
         outcomes, key = outcomes.take(order), key[order]
     first = np.append(ragged.run_starts(key), len(key))
+    del key
     probability, wrong = normalised(outcomes.probability, first)
     if len(wrong):
         raise InputError(_sum_message(outcomes, slice(first[wrong[0]], first[wrong[0] + 1]), len(wrong)))

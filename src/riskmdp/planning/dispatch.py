@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from riskmdp.errors import InputError
+from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.entropic import Entropic
 from riskmdp.measures.mean import Mean
 from riskmdp.measures.nested import Nested, Objective
@@ -22,6 +23,7 @@ from riskmdp.planning.following import steps_to_follow
 from riskmdp.planning.plans import Plan, Rules
 from riskmdp.planning.results import Distribution, Result
 from riskmdp.policies.binding import Binding
+from riskmdp.policies.modes import Modes
 from riskmdp.policies.plain import as_policy, from_rows
 from riskmdp.policies.policy import Policy
 from riskmdp.policies.stepping import Budget
@@ -88,6 +90,11 @@ def evaluate(
                 budgeted.nested(simplest.measure) if isinstance(simplest, Nested) else budgeted.whole(simplest, optimum)
             )
         return answers.result(mdp, objective, Plan(*bounds), binding.policy, wanted)
+    if isinstance(objective, CVaR) and 0 < objective.tail < 1 and (checking := _checker(binding)):
+        wanted = answers.tolerance(mdp, tolerance, THREE_DIGITS)
+        return answers.result(
+            mdp, objective, Plan(*checking.cvar(binding, objective.tail, wanted)), binding.policy, wanted
+        )
     process, defined = _followed(binding)
     simplest = methods.simplest(process, objective)
     wanted = _tolerance(mdp, simplest, tolerance)
@@ -110,6 +117,8 @@ def distribution(mdp: MDP, policy: Any, *, of: str | None = None, tolerance: flo
     wanted = answers.tolerance(mdp, tolerance, TWO_DIGITS if binding.policy.budget else THREE_DIGITS)
     if binding.policy.budget:
         outcomes, probabilities, error = Budgeted(Chain.of(binding), wanted).distribution()
+    elif checking := _checker(binding):
+        outcomes, probabilities, error = checking.atoms(binding, wanted)
     else:
         process, defined = _followed(binding)
         with answers.naming_loops(mdp, "this policy", own_states=defined is not None):
@@ -152,6 +161,15 @@ def _bound(mdp: MDP, policy: Any, of: str | None) -> Binding:
     paying.pays, paying.sign = of, -1.0 if of == "cost" else 1.0
     paying.process = mdp.process.paying(paying.sign * paid)
     return Binding(paying, policy)
+
+
+def _checker(binding: Binding) -> Any:
+    """The module that evaluates a discounted constrained policy, whose totals are too many to join the state."""
+    if not isinstance(binding.policy.memory, Modes):
+        return None
+    from riskmdp.planning.constrained import checking
+
+    return checking if checking.serves(binding) else None
 
 
 def _followed(binding: Binding) -> tuple[Process, np.ndarray | None]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from riskmdp.measures.base import Measure
 from riskmdp.measures.mean import Mean
-from riskmdp.model import ragged
 from riskmdp.model.process import Process
 from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.backups import Backups
@@ -55,20 +54,23 @@ def solve_with_best_mean(process: Process, measure: Measure, tolerance: Toleranc
         return solve(process, measure, tolerance)
     backups = Backups(process, measure)
     found = solve(process, measure, tolerance.times(0.5))
-    scores = backups.scores(found.low_by_state)
     slack = min(found.high - found.low, 0.4 * tolerance.allowed(found.low, found.high)) / process.duration
-    node = ragged.owners(process.graph.first_row)
-    held = scores[found.choice[node]]
-    tied = scores >= held - slack
+
+    def behind(scores: np.ndarray) -> np.ndarray:
+        """How far each row's score is below that of its state's chosen row."""
+        return np.subtract(np.repeat(scores[found.choice], np.diff(process.graph.first_row)), scores, out=scores)
+
+    loss = behind(backups.scores(found.low_by_state))
     # Rows that lead to the same places for the same reward are alike under any values, such as these.
-    marks = Backups(process, Mean()).scores(process.typical_reward * np.sin(np.arange(process.size + 1)))
-    if not (tied & (marks != marks[found.choice[node]])).any():
+    marks = process.typical_reward * np.sin(np.arange(process.size + 1))
+    if not behind(Backups(process, Mean()).scores(marks))[loss <= slack].any():
         return found
-    only_tied = process.graph._replace(mean_reward=np.where(tied, process.graph.mean_reward, -np.inf))
-    among_tied = Backups(replace(process, graph=only_tied), Mean())
+    tied = process.graph._replace(mean_reward=np.where(loss <= slack, process.graph.mean_reward, -np.inf))
     rough = Tolerance(None, 1e-3, process.typical_reward)
-    choice = Iteration(among_tied, rough).rough_choice(found.low_by_state, found.choice)
-    given_up = (held - scores)[choice[choice >= 0]].max(initial=0) * process.duration
+    choice = Iteration(Backups(replace(process, graph=tied), Mean()), rough).rough_choice(
+        found.low_by_state, found.choice
+    )
+    given_up = loss[choice[choice >= 0]].max(initial=0) * process.duration
     low_by_state = found.low_by_state - given_up * np.append(choice >= 0, False)
     return replace(found, low=backups.at_start(low_by_state), low_by_state=low_by_state, choice=choice)
 

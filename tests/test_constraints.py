@@ -9,7 +9,7 @@ import pytest
 
 import riskmdp as rm
 from riskmdp.planning.accuracy import Tolerance
-from riskmdp.planning.constrained import checking, quick
+from riskmdp.planning.constrained import augmented, checking, quick
 from riskmdp.planning.constrained.resolution import Resolution
 from riskmdp.policies.binding import Binding
 
@@ -136,6 +136,19 @@ def test_other_objectives(objective, seed):
     constraint = on_utility(rm.Mean(), rm.evaluate(mdp, "uniform", rm.Mean(), of="utility").value)
     optimum = occupancy.Tree(table, {0: 1.0}, HORIZON).optimum([constraint], objective)
     assert best(mdp, constraint, objective=objective).bounds == pytest.approx((optimum, optimum), abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sparing_decided_totals_changes_nothing(seed, monkeypatch):
+    table = occupancy.random_table(seed, states=5)
+    table["wear"] = (table.wear > 0.5) - 0.5 * (table.wear < -1) * (seed % 2)
+    mdp = rm.MDP.from_table(table, horizon=12, start=0)
+    measure = [rm.CVaR(0.2), rm.VaR(0.2), rm.MeanCVaR(0.2, 0.5)][seed % 3]
+    uniform = rm.evaluate(mdp, "uniform", rm.Mean()).policy
+    constraint = rm.AtMost(measure, quick.score(mdp, uniform, [rm.AtMost(measure, 0, "wear")]).levels[0], "wear")
+    plain = best(mdp, constraint)
+    monkeypatch.setattr(augmented, "_WORK_WORTH_SPARING", 0)
+    assert best(mdp, constraint).bounds == pytest.approx(plain.bounds, abs=1e-6)
 
 
 def luck_then_choice():

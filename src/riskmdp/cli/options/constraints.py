@@ -1,10 +1,11 @@
 """The options that give constraints, and how a constrained answer is reported."""
 
+import re
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 import riskmdp as rm
-from riskmdp.cli.options.objectives import objective, typed_number
+from riskmdp.cli.options.objectives import measures, objective, typed_number
 from riskmdp.cli.output import columns, facts, records
 from riskmdp.errors import InputError
 
@@ -37,9 +38,10 @@ def constraint(option: str, text: str) -> "Constraint":
     measured, equals, limit = text.rpartition("=")
     if not equals or measured.endswith(("<", ">")):
         raise InputError(f"Write {option} {text!r} as {_FORM}, such as cvar:0.1=2 or utility:mean=2.2.")
-    # The measure's name is the last part that is not a number, so a signal's name may hold anything.
     parts = measured.split(":")
-    name = max((position for position, part in enumerate(parts) if part.strip()[:1].isalpha()), default=0)
+    known = [position for position, part in enumerate(parts) if re.sub(r"[\s_-]", "", part.lower()) in measures()]
+    # A signal may share a measure's name, as in mean:cvar:0.1.
+    name = known[0] + (known[:2] == [0, 1]) if known else 0
     kind = rm.AtLeast if option == "--at-least" else rm.AtMost
     measure: Any = objective(":".join(parts[name:]))
     return kind(measure, typed_number(limit, repr(text)), of=":".join(parts[:name]).strip() or None)

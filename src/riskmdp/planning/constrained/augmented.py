@@ -18,7 +18,7 @@ from riskmdp.policies.policy import Policy
 from riskmdp.policies.totals import Pieces, Totals, decisions
 from riskmdp.runtime import threads
 
-_LARGEST_KEPT, _WORK_PER_CALL = 8_000_000, 5e7
+_LARGEST_KEPT, _WORK_PER_CALL, _WORK_WORTH_SPARING = 8_000_000, 5e7, 1e6
 _NO_DRIFT = kernels.Drift(np.zeros(0), np.zeros(0), np.zeros(0), 0.0)
 
 
@@ -76,12 +76,19 @@ class Augmented(Model):
         table, prices = np.empty(size * sum(ladder.widths[:-1]), self._kind), question.linear_prices
         rewards = {layer: prices @ layer.means for layer in (ladder.stages[0].layer, ladder.stages[-1].layer)}
         later = np.zeros((1, ladder.widths[-1]))
+        # A cost that has passed every threshold counts by its mean alone, which spares most modes of a large model.
+        decided, slope = [0] * len(ladder.stages), 0.0
+        if self.exact and self.work > _WORK_WORTH_SPARING and len(payoffs) == 1 and not len(ladder.moves[0].target):
+            decided, slope = ladder.decided(payoffs[0]), float(np.diff(payoffs[0][:2]).sum())
         for step, choices in reversed(list(enumerate(self._by_step(table, ladder)))):
             later[-1] = ended(step + 1)
             if enclosed:
                 later = _with_bends(later, ladder.shape(step + 1), enclosed, ladder.random)
             layer, first_row, worth = ladder.stages[step]
-            later = self._step_back((layer.links, first_row, ladder.moves[step], rewards[layer], worth, later), choices)
+            moves, skipped = ladder.moves[step], decided[step]
+            moves = moves._replace(drift=moves.drift + skipped) if skipped else moves
+            given = (layer.links, first_row, moves, rewards[layer], worth, skipped, slope, later)
+            later = self._step_back(given, choices)
         later[-1] = ended(0)
         return table, float(process.start_probability @ later[self._starts(), 0]) + question.constant
 

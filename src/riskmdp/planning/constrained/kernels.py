@@ -98,16 +98,21 @@ def step_back(
     moves: Moves,
     rewards: np.ndarray,
     worth: float,
+    decided: int,
+    slope: float,
     later: np.ndarray,
     now: np.ndarray,
     table: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """The best value and row of each state and mode. The last row of `later` is for episodes that have ended."""
-    modes = table.shape[1]
+    """The best value and row of each state and mode. The last row of `later` is for episodes that have ended.
+
+    The first `decided` modes take the row of the next one, and lie on a line through its value. `moves` begins there.
+    """
+    modes = table.shape[1] - decided
     scores, pooled = scratch[:modes], scratch[modes : modes + later.shape[1]]
     for state in range(len(table)):
-        best, chosen = now[state], table[state]
+        best, chosen = now[state][decided:], table[state][decided:]
         for mode in range(modes):
             best[mode], chosen[mode] = 0.0, 0
         for choice in range(first_row[state + 1] - first_row[state]):
@@ -121,6 +126,8 @@ def step_back(
                 better = (choice == 0) | (scores[mode] > best[mode] + 1e-14 * abs(best[mode]))
                 best[mode] = scores[mode] if better else best[mode]
                 chosen[mode] = choice if better else chosen[mode]
+        for mode in range(decided):
+            now[state, mode], table[state, mode] = best[0] - slope * (decided - mode), chosen[0]
 
 
 @inlined

@@ -45,6 +45,16 @@ class Ladder:
         """Interpolation can understate values along these tracks. Along a tilted one they are convex, so it cannot."""
         return [position for position in self.random if not self.tracks[position].tilt]
 
+    def decided(self, payoff: np.ndarray) -> list[int]:
+        """By step, how many of the lowest modes can only end where the payoff is a straight line. One exact track."""
+        if len(payoff) < 3:
+            return [0] * len(self.stages)
+        slopes = np.diff(payoff)
+        straight = int(np.argmax(np.append(np.abs(slopes - slopes[0]) > 1e-13 * abs(slopes[0]), True)))
+        lows, tops = np.array([positions[0, [0, -1]] for positions in self.positions]).T
+        rises = np.cumsum([max(moves.offset.max(), 0) for moves in reversed(self.moves)])[::-1]
+        return np.maximum(min(straight, tops.min()) - rises - lows[:-1], 0).tolist()
+
     def shape(self, step: int) -> np.ndarray:
         """Of a step's modes, on an even grid."""
         return self.positions[step][:, -1] - self.positions[step][:, 0] + 1

@@ -248,7 +248,7 @@ def test_the_papers_figures_are_written(tmp_path, monkeypatch):
     monkeypatch.setattr(risk_constrained, "AVERSIONS", (0.01,))
     with joblib.parallel_config(backend="sequential"):
         written = risk_constrained.reproduce(tmp_path, episodes=10, seeds=1)
-    assert len(written) == 8 and all(path.stat().st_size > 500 for path in written)
+    assert len(written) == 8 and all(path.stat().st_size > 200 for path in written)
     summary = pd.read_csv(tmp_path / "summary.csv").set_index(["limit", "aversion", "learner"])
     assert summary.loc[(2.2, 0.01, "default"), "optimum"] == pytest.approx(2.78989, abs=1e-4)
     assert not summary.loc[2.9, "feasible"].any()

@@ -1,6 +1,7 @@
 """Policies on the slides' augmented state: a table of actions by step, state and budget.
 
 Learners make thousands of these, so they are played and followed in kernels, with no `Policy` built.
+The kernels fill arrays and return none: Ctrl-C during the return of an array comes out of Numba as a SystemError.
 """
 
 import math
@@ -10,7 +11,7 @@ import numpy as np
 
 from riskmdp.model.process import Graph
 from riskmdp.policies.stepping import draw
-from riskmdp.runtime.jit import allocating, inlined
+from riskmdp.runtime.jit import allocating, inlined, kernel
 
 
 class Grid(NamedTuple):
@@ -62,11 +63,11 @@ def _row(model: Dynamics, table: BudgetTable, step: int, state: int, budget: int
 
 
 @allocating
-def play(model: Dynamics, table: BudgetTable, coins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """An episode for each row of coins, as the starts, codes and values of `Steps`."""
-    episodes, horizon, size = len(coins), len(table.action), model.row.shape[1]
-    starts, codes = np.empty(episodes, np.int64), np.empty((episodes * horizon, 6), np.int64)
-    values, taken = np.empty((episodes * horizon, model.values.shape[1])), 0
+def play(
+    model: Dynamics, table: BudgetTable, coins: np.ndarray, starts: np.ndarray, codes: np.ndarray, values: np.ndarray
+) -> int:
+    """Fill the arrays of `Steps` with an episode for each row of coins, and return the number of steps."""
+    episodes, horizon, size, taken = len(coins), len(table.action), model.row.shape[1], 0
     all_starts = np.array([0, len(model.start)])
     for episode in range(episodes):
         starts[episode] = state = model.start[draw(all_starts, model.start_probability, 0, coins[episode, horizon])]
@@ -83,7 +84,7 @@ def play(model: Dynamics, table: BudgetTable, coins: np.ndarray) -> tuple[np.nda
                 values[taken, i] = model.values[outcome, i]
             budget = spend(table.grid, budget, weight * values[taken, table.grid.column])
             state, weight, taken = following, weight * model.discount, taken + 1
-    return starts, codes[:taken], values[:taken]
+    return taken
 
 
 @inlined
@@ -100,17 +101,32 @@ def _pooled(total: float, chance: float, other: float, other_chance: float, aver
     return total - math.log(chance / (chance + other_chance) + share * math.exp(-aversion * (other - total))) / aversion
 
 
-@allocating
-def follow(
-    model: Dynamics, table: BudgetTable, column: int, sign: float, aversion: float, slot: np.ndarray
-) -> tuple[float, np.ndarray, np.ndarray, float]:
-    """The mean return, and the totals of a signal with their chances, pooled by the budget that is left.
+class Paths(NamedTuple):
+    """Room for `follow`. All but the first are by the parity of the step, and then by path."""
 
-    Paths that meet are given their certainty equivalent, which loses nothing for the entropic measure. The last
-    result is the widest gap between totals so pooled. `slot`, by (state or end, budget), is -1 before and after.
+    slot: np.ndarray
+    """The path at each (state or end, budget); -1 between steps."""
+    where: np.ndarray
+    chance: np.ndarray
+    total: np.ndarray
+
+    @classmethod
+    def of(cls, shape: tuple[int, int]) -> "Paths":
+        most = math.prod(shape)
+        return cls(np.full(shape, -1), np.empty((2, most, 2), np.int64), np.empty((2, most)), np.empty((2, most)))
+
+
+@kernel
+def follow(
+    model: Dynamics, table: BudgetTable, column: int, sign: float, aversion: float, paths: Paths
+) -> tuple[float, int, float]:
+    """Leave in `paths` the totals of a signal with their chances, pooled by the budget that is left.
+
+    Paths that meet are given their certainty equivalent, which loses nothing for the entropic measure.
+    Returns the mean return, the number of paths, and the widest gap between totals so pooled.
     """
     graph, size, horizon = model.graph, model.row.shape[1], len(table.action)
-    where, chance, total = np.empty((2, slot.size, 2), np.int64), np.empty((2, slot.size)), np.empty((2, slot.size))
+    slot, where, chance, total = paths
     count, mean, widest, weight = len(model.start), 0.0, 0.0, 1.0
     for i in range(count):
         where[0, i, 0], where[0, i, 1] = model.start[i], table.start
@@ -141,4 +157,4 @@ def follow(
         for i in range(found):
             slot[where[later, i, 0], where[later, i, 1]] = -1
         count, weight = found, weight * model.discount
-    return mean, total[horizon & 1, :count].copy(), chance[horizon & 1, :count].copy(), widest
+    return mean, count, widest

@@ -18,7 +18,7 @@ from riskmdp.policies.binding import Binding
 from riskmdp.policies.modes import Modes, Seen
 from riskmdp.policies.policy import Policy
 from riskmdp.runtime import memory
-from riskmdp.runtime.jit import allocating
+from riskmdp.runtime.jit import kernel
 
 
 def task_of(mdp: MDP, objective: Objective, constraints: Sequence[Constraint], episodes: int) -> Task:
@@ -39,11 +39,14 @@ def _rows(mdp: MDP) -> np.ndarray:
     return row.reshape(shape)
 
 
-@allocating
-def _draws(first: np.ndarray, weight: np.ndarray, owners: np.ndarray, coins: np.ndarray) -> np.ndarray:
-    drawn = np.empty(len(owners), np.int64)
+@kernel
+def _draw_each(first: np.ndarray, weight: np.ndarray, owners: np.ndarray, coins: np.ndarray) -> None:
     for i in range(len(owners)):
-        drawn[i] = stepping.draw(first, weight, owners[i], coins[i])
+        owners[i] = stepping.draw(first, weight, owners[i], coins[i])
+
+
+def _draws(first: np.ndarray, weight: np.ndarray, owners: np.ndarray, coins: np.ndarray) -> np.ndarray:
+    _draw_each(first, weight, drawn := owners.copy(), coins)
     return drawn
 
 
@@ -62,7 +65,12 @@ class ModelWorld:
     def play(self, policy: Playable, episodes: int, random: np.random.Generator) -> Steps:
         if isinstance(policy, Policy):
             return self._side_by_side(Binding(self.mdp, policy), episodes, random)
-        return Steps(self.task, *budgets.play(self.dynamics, policy, random.random((episodes, self.task.horizon + 1))))
+        most, coins = episodes * self.task.horizon, random.random((episodes, self.task.horizon + 1))
+        starts, codes = np.empty(episodes, np.int64), np.empty((most, 6), np.int64)
+        taken = budgets.play(
+            self.dynamics, policy, coins, starts, codes, values := np.empty((most, len(self.task.signals)))
+        )
+        return Steps(self.task, starts, codes[:taken], values[:taken])
 
     def _side_by_side(self, binding: Binding, episodes: int, random: np.random.Generator) -> Steps:
         model, policy, mdp = self.dynamics, binding.policy, self.mdp

@@ -31,7 +31,7 @@ class Judge:
         self._measures = [objective, *(constraint.measure for constraint in task.constraints)]
         self._signs = [task.sign, *(constraint.sign for constraint in task.constraints)]
         self._last: tuple[Any, tuple[float, ...]] = (None, ())
-        self._slot = np.empty((0, 0), np.int64)
+        self._paths = budgets.Paths.of((0, 0))
         self._dynamics = None
         if model is not None and objective.neutral and _same_codes(model, task):
             self._dynamics = ModelWorld(model, task).dynamics
@@ -81,20 +81,23 @@ class Judge:
         """None if the table's own budgets do not tell apart the totals that a measure needs."""
         if self._dynamics is None:
             return None
-        if self._slot.shape != (shape := (len(self.task.states) + 1, table.grid.size)):
+        if self._paths.slot.shape != (shape := (len(self.task.states) + 1, table.grid.size)):
             memory.require(72.0 * shape[0] * shape[1], "Following the budgets", "Give the learner a wider spacing.")
-            self._slot = np.full(shape, -1)
+            self._paths = budgets.Paths.of(shape)
         limited = []
         for constraint in self.task.constraints:
             aversion = _aversion(constraint.measure)
-            mean, totals, chances, widest = budgets.follow(
-                self._dynamics, table, self.task.column(constraint), constraint.sign, aversion or 0.0, self._slot
+            mean, count, widest = budgets.follow(
+                self._dynamics, table, self.task.column(constraint), constraint.sign, aversion or 0.0, self._paths
+            )
+            totals, chances = (
+                part[self.task.horizon % 2, :count].copy() for part in (self._paths.total, self._paths.chance)
             )
             if aversion is None and widest > 1e-12 * np.abs(totals).max():
                 return None
             limited.append((totals, chances))
         if not limited:
-            mean = budgets.follow(self._dynamics, table, 0, 1.0, 0.0, self._slot)[0]
+            mean = budgets.follow(self._dynamics, table, 0, 1.0, 0.0, self._paths)[0]
         return [(np.array([mean]), _SURE), *limited]
 
 

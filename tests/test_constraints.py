@@ -277,6 +277,18 @@ def test_extreme_aversions():
         assert_is_borne_out(mdp, result)
 
 
+def test_a_far_limit_is_not_lost_in_a_bounded_payoff():
+    with pytest.raises(rm.Infeasible):
+        best(rm.worlds.slides(), on_utility(rm.Entropic(-1e3), 1e12))
+
+
+def test_a_trace_of_luck_meets_a_very_risk_seeking_limit():
+    mdp = rm.MDP.from_table(occupancy.random_table(3, states=4, on_lattice=False), horizon=1, start=0)
+    result = best(mdp, on_utility(rm.Entropic(-1e3), 0.9 * mdp.to_table().query("state == 0").utility.max()))
+    assert result.value == pytest.approx(rm.solve(mdp, rm.Mean()).value, abs=1e-6)
+    assert_is_borne_out(mdp, result)
+
+
 def test_a_floor_equal_to_a_ceiling():
     result = best(rm.worlds.slides(), on_utility(rm.Mean(), 2.2), rm.AtMost(rm.Mean(), 2.2, "utility"))
     assert result.value == pytest.approx(2.795381, abs=1e-6)

@@ -101,7 +101,9 @@ class Criterion:
 
     def noise(self, size: float) -> float:
         """How far rounding may have moved a mean payoff, given the mean of its absolute value."""
-        return NOISE * (size + (0 if isinstance(self.measure, VaR) else abs(self.limit)))
+        # An entropic payoff is bounded on one side by 1 / aversion, which the noise must not drown.
+        reach = 0.0 if isinstance(self.measure, VaR) else 1e6 / abs(self.aversion) if self.aversion else math.inf
+        return NOISE * (size + min(abs(self.limit), reach))
 
     def threshold(self, totals: np.ndarray, chances: np.ndarray) -> float:
         """The best threshold for a distribution over rising totals."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from riskmdp.measures.oce import OCE
 from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.constrained import mixing
 from riskmdp.planning.constrained.columns import Column, Model, Question
@@ -43,7 +44,11 @@ class Plan:
         measured = self.question.criteria[criterion]
         if measured.linear:
             return float(self.weights @ [column.means[criterion] for column in self.columns])
-        return measured.level(self.model.totals(criterion), self.chances(criterion))
+        totals, chances = self.model.totals(criterion), self.chances(criterion)
+        level = measured.level(totals, chances)
+        if isinstance(measured.measure, OCE):  # whose own search for a threshold may end a little short of the plan's
+            return max(level, measured.limit + float(chances @ measured.payoff(totals, self.question.terms[criterion])))
+        return level
 
 
 class Generation:

@@ -33,6 +33,10 @@ def mix(scores: np.ndarray, noise: np.ndarray, scales: np.ndarray) -> Mix:
         weights, prices = _under_one(scores[0], cautious[0], scales[1])
     else:
         weights, prices = _under_several(scores[0], cautious, slack + blur, scales)
+    for row, (each, scale) in enumerate(zip(cautious, scales[1:], strict=True), 1):
+        # A trace of a plan with so much to spare meets the limit for nothing.
+        if prices[0] and each[weights > 0].max() > _CAP * _usual(each, scale):
+            prices[row] = 0
     value = float(scores[0] @ weights) if prices[0] else -np.inf
     with np.errstate(over="ignore", invalid="ignore"):
         held = max(float(np.nanmax(prices @ scores)), value)

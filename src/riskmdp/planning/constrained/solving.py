@@ -57,7 +57,7 @@ class _Problem:
     def infeasible(self) -> Infeasible:
         for index in range(1, len(self.criteria)):
             found, constraint = self.reach(index, range(1, index)), self.constraints[index - 1]
-            if found.low < _floor(self.criteria[index]):
+            if found.low < (limit := self.criteria[index].limit) - NOISE * abs(limit):
                 break
         best, others = constraint.sign * found.low + 0.0, " while those before it are met" * (index > 1)
         ease = "Lower" if constraint.sign > 0 else "Raise"
@@ -78,11 +78,11 @@ class _Problem:
         mdp, model = self.mdp, plan.model
         low, *levels = (plan.level(index) for index in range(len(self.criteria)))
         value, other = mdp.sign * low + 0.0, mdp.sign * max(high, low) + 0.0
+        for level, each, constraint in zip(levels, self.criteria[1:], self.constraints, strict=True):
+            if level < _floor(each):
+                raise NotConverged(f"Floating point keeps {constraint!r} from being met. Rescale its signal.")
         # A level that is the limit but for rounding is given as the limit.
-        levels = [
-            each.sign * (max(level, each.limit) if level >= _floor(each) else level) + 0.0
-            for level, each in zip(levels, self.criteria[1:], strict=True)
-        ]
+        levels = [each.sign * max(level, each.limit) + 0.0 for level, each in zip(levels, self.criteria[1:], strict=True)]
         policy = model.policy(mdp, [model.table(column) for column in plan.columns], plan.weights)
         bounds = (min(value, other), max(value, other))
         general = (self.objective, value, bounds, policy, None, mdp.start, mdp.start_assumed)
@@ -107,7 +107,7 @@ class _Problem:
 
 
 def _floor(criterion: Criterion) -> float:
-    return criterion.limit - 10 * NOISE * (abs(criterion.limit) or criterion.typical)
+    return criterion.limit - 100 * NOISE * max(abs(criterion.limit), criterion.typical)
 
 
 def _shadow_prices(plan: Plan, level: float) -> tuple[float, ...]:

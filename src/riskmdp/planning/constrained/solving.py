@@ -82,7 +82,9 @@ class _Problem:
             if level < _floor(each):
                 raise NotConverged(f"Floating point keeps {constraint!r} from being met. Rescale its signal.")
         # A level that is the limit but for rounding is given as the limit.
-        levels = [each.sign * max(level, each.limit) + 0.0 for level, each in zip(levels, self.criteria[1:], strict=True)]
+        levels = [
+            each.sign * max(level, each.limit) + 0.0 for level, each in zip(levels, self.criteria[1:], strict=True)
+        ]
         policy = model.policy(mdp, [model.table(column) for column in plan.columns], plan.weights)
         bounds = (min(value, other), max(value, other))
         general = (self.objective, value, bounds, policy, None, mdp.start, mdp.start_assumed)

@@ -236,6 +236,14 @@ def test_checking_a_rounded_policy_encloses_the_truth(seed, monkeypatch):
     assert abs(rm.CVaR(0.5)(*atoms) - rm.CVaR(0.5)(outcomes, chances)) <= error / 0.5 + 1e-10 <= 0.0201
 
 
+def test_evaluate_confirms_a_discounted_cvar():
+    mdp = rm.worlds.line(discount=0.7)
+    limit = 0.9 * rm.solve(mdp, rm.CVaR(0.1)).value
+    result = best(mdp, rm.AtLeast(rm.CVaR(0.1), limit))
+    assert result.shadow_prices[0] > 0
+    assert limit <= rm.evaluate(mdp, result.policy, rm.CVaR(0.1)).bounds[1] < limit + 0.01
+
+
 def test_a_limit_of_never_holds_for_ever():
     rows = [(0, "safe", 0, 1, 1, 0), (0, "bold", 0, 1 - 1e-9, 5, 0), (0, "bold", 0, 1e-9, 5, 1)]
     table = pd.DataFrame(rows, columns=["state", "action", "next_state", "probability", "reward", "cost"])

@@ -71,3 +71,21 @@ def garnet(states=100_000, actions=8, successors=10, discount=0.99, seed=0):
     rows = sparse.csr_matrix((chances, columns, np.arange(pairs + 1) * successors), (pairs, states))
     state, action = np.divmod(np.arange(pairs), actions)
     return rm.MDP.from_arrays(rows, random.random(pairs), s_indices=state, a_indices=action, discount=discount)
+
+
+def scattered(states, actions, successors, seed=0, **settings):
+    """Random successors, and rewards that are all different."""
+    random, size = np.random.default_rng(seed), states * actions * successors
+    state, action = np.divmod(np.arange(size) // successors, actions)
+    table = {"state": state, "action": action, "next_state": random.integers(states, size=size)}
+    table["probability"] = random.dirichlet(np.ones(successors), states * actions).ravel()
+    return rm.MDP.from_table(table | {"reward": random.normal(1, 1, size)}, **settings)
+
+
+def chain(states, **settings):
+    """Walk, or run and sometimes fall back, at a cost of 1 a step until the far end."""
+    state = np.repeat(np.arange(states), 4)
+    following = np.clip(state + np.tile([1, 0, 2, -1], states), 0, states - 1)
+    table = {"state": state, "action": np.tile([0, 0, 1, 1], states), "next_state": following, "reward": -1.0}
+    table |= {"probability": np.tile([0.7, 0.3, 0.75, 0.25], states), "terminal": following == states - 1}
+    return rm.MDP.from_table(table, **settings)

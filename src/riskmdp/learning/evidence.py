@@ -9,6 +9,7 @@ from riskmdp.measures.base import Measure
 from riskmdp.model import ragged
 from riskmdp.model.mdp import MDP
 from riskmdp.model.outcomes import Outcomes
+from riskmdp.planning.constrained import lattices
 
 _MOST_ATOMS = 24
 """For one choice and successor. Past this, values that are close are merged."""
@@ -144,9 +145,12 @@ class Evidence:
         step = np.where(self.visits[choices], self._earliest[choices], 0)
         seen = self._ahead[(signs > 0).astype(int), np.arange(len(signs))][:, step]
         spread = np.where(spread > 1e-12 * np.abs(self._ahead).max(axis=(0, 2)), spread, 1)
+        beyond = seen + (signs * spread)[:, None] * ranges
         # Sums gather rounding errors, which would take them off any lattice that the signal is on.
-        digit = 10.0 ** np.floor(np.log10(spread) - 9)[:, None]
-        return digit * np.rint((seen + (signs * spread)[:, None] * ranges) / digit)
+        for signal in np.flatnonzero(self._risky):
+            if cell := lattices.spacing(self._atoms.mean[signal]):
+                beyond[signal] = cell * np.rint(beyond[signal] / cell)
+        return beyond
 
     def _model(
         self,

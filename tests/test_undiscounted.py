@@ -165,3 +165,11 @@ def test_the_mean_with_any_loops_against_every_stationary_policy(seed):
         return
     assert best.value == pytest.approx(nearer, rel=1e-4, abs=1e-4) or abs(nearer) > 5 * abs(near)
     assert worth([best.policy[state] for state in rows], 1 - 1e-10) == pytest.approx(best.value, rel=1e-4, abs=1e-4)
+
+
+@pytest.mark.parametrize("leak", [1e-2, 1e-4])
+def test_long_episodes_after_a_free_step(leak):
+    free = [("a", "go", "end", 1 - leak, 0), ("a", "go", "b", leak, 0)]
+    mdp = model(*free, ("b", "go", "b", 1 - leak, -1), ("b", "go", "end", leak, -1))
+    assert holds(rm.solve(mdp, rm.Mean()), -1, 1e-9)
+    assert leak < 1e-3 or holds(rm.solve(mdp, rm.CVaR(0.1)), -10)

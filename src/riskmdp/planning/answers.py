@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from riskmdp.errors import NotConverged, NotFinite, number
+from riskmdp.measures.cvar import CVaR
+from riskmdp.measures.evar import EVaR
 from riskmdp.measures.nested import Objective
 from riskmdp.model.mdp import MDP
 from riskmdp.planning.accuracy import Tolerance
@@ -61,7 +63,13 @@ def naming_loops(mdp: MDP, objective: object, own_states: bool = True) -> Iterat
         state = mdp.state_labels.values[endless.state] if own_states else None
         loop = f"a loop through state {state!r}" if own_states else "a loop"
         value = mdp.sign * endless.sign * math.inf
-        if endless.sign:
+        if endless.sign > 0 and isinstance(objective, CVaR | EVaR) and 0 < objective.tail < 1:
+            mean = "infinite" if value > 0 else "minus infinity"
+            cause, value = (
+                f"is {mean} on average, as {loop} gains without limit; {objective!r} needs a finite mean",
+                math.nan,
+            )
+        elif endless.sign:
             verb = "goes on paying" if endless.sign > 0 else "goes on costing"
             cause = (
                 f"is {'infinite' if value > 0 else 'minus infinity'} under {objective!r}: {loop} {verb} without limit"

@@ -170,7 +170,7 @@ class Shortfall:
                 curves.begin_with(order, knot, kink)
             return sides
 
-        def settle(sides: Sequence[Curves], width: np.ndarray) -> Iterator[int]:
+        def settle(sides: Sequence[Curves], width: np.ndarray, effort: float = math.inf) -> Iterator[int]:
             """Sweep until nothing moves, and give the number of curves that each sweep changed."""
             for sweeps in range(int(40 * process.duration) + 40):
                 margin = (
@@ -179,7 +179,7 @@ class Shortfall:
                 tasks = [
                     (curves, curves.task._replace(everything=not sweeps % refresh, margin=margin)) for curves in sides
                 ]
-                yield (changed := sweep(tasks, process.graph, order, width, preference))
+                yield (changed := sweep(tasks, process.graph, order, width, preference, effort))
                 if not changed:
                     return
 
@@ -191,11 +191,17 @@ class Shortfall:
             guess.task, guess.spent = lower.task, guess.spent + lower.spent
             return guess if not changed and self._judged(upper, guess, []).gap < found.gap else lower
 
+        def exact() -> bool:
+            with suppress(TooLarge):
+                work = (
+                    upper.spent + lower.spent + 10_000 * sweeps
+                    for sweeps, _ in enumerate(settle([upper, lower], 0 * widths, _EXACT_EFFORT / 8))
+                )
+                return len(process.graph.reward) <= 2000 and all(spent <= _EXACT_EFFORT / 4 for spent in work)
+            return False
+
         upper, lower = begin(self.regret)
-        if len(process.graph.reward) > 2000 or any(
-            upper.spent + lower.spent + 10_000 * sweeps > _EXACT_EFFORT / 4
-            for sweeps, _ in enumerate(settle([upper, lower], 0 * widths))
-        ):
+        if not exact():
             upper, lower = begin(self._thrift(self._judged(*begin(self.regret), []), math.inf))
         found = self._judged(upper, lower, [])
         gaps, width = [found.gap], found.gap / process.duration / 8

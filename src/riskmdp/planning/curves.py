@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from riskmdp.errors import TooLarge
 from riskmdp.model import ragged
 from riskmdp.model.process import Graph, Process
 from riskmdp.planning import knots
@@ -127,10 +128,12 @@ def sweep(
     order: np.ndarray,
     width: np.ndarray,
     preference: np.ndarray,
+    effort: float = np.inf,
 ) -> int:
     """Back up the nodes of `order` on each side, and say how many curves changed.
 
-    The parts depend on the model alone, so the result does not depend on the number of threads.
+    The parts depend on the model alone, so the result does not depend on the number of threads. Curves that
+    are not thinned can multiply within one sweep, so it raises `TooLarge` once a side's work passes `effort`.
     """
     process = sides[0][0].process
     chunks = np.array_split(order, min(1 + process.outcomes_per_step // _OUTCOMES_PER_PART, _MOST_PARTS))
@@ -142,11 +145,23 @@ def sweep(
         own = shared._replace(begin=shared.begin.copy(), end=shared.end.copy(), changed=shared.changed.copy())
         work, runs = np.empty((7, 4, part.curves.workspace)), np.empty(process.longest_row + 3, np.int64)
         return own, knots.back_up(
-            graph, part.nodes, part.task, width, preference, own, part.begin, part.limit, work, runs, _EFFORT
+            graph,
+            part.nodes,
+            part.task,
+            width,
+            preference,
+            own,
+            part.begin,
+            part.limit,
+            work,
+            runs,
+            int(min(effort, _EFFORT)),
         )
 
     while parts := [part for part in parts if len(part.nodes)]:
         for curves, _ in sides:
+            if max(curves.spent, curves.workspace) > effort:
+                raise TooLarge("These curves have too many knots.")
             own_parts = [part for part in parts if part.curves is curves]
             edges = curves.reserve([part.room() for part in own_parts])
             for part, begin, limit in zip(own_parts, edges, edges[1:], strict=False):

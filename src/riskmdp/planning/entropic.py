@@ -62,8 +62,8 @@ class Aversions:
         return Plan(found.low - below, found.high + above, found.low_by_state - below, rules)
 
     def evar(self, tail: float) -> Plan:
-        price, mean = -math.log(tail), self._mean()
-        scale = max(abs(mean), self.process.typical_reward) if mean < math.inf else self.process.typical_reward
+        price, mean = -math.log(tail), self.neutral.high
+        scale = max(abs(mean), self.process.typical_reward)
         if not self.known:
             self._learn(scale / price, self.tolerance.allowed(scale, scale))
         while True:
@@ -79,7 +79,7 @@ class Aversions:
             if high - low <= 0.98 * allowed or len(at) > _MOST_AVERSIONS:
                 break
             if loosest == len(at):
-                z = 4 * at[-1] if low == -math.inf or mean == math.inf else min(4 * at[-1], (mean - low) / price)
+                z = 4 * at[-1] if low == -math.inf else min(4 * at[-1], (mean - low) / price)
             elif loosest == 0:
                 z = at[0] / 4
             else:
@@ -89,14 +89,6 @@ class Aversions:
             self._learn(z, allowed)
         found = self.entropic(1 / at[best], self._share(allowed))
         return replace(found, low=float(found.low - price * at[best]), high=high, by_state=None)
-
-    def _mean(self) -> float:
-        try:
-            return self.neutral.high
-        except Unbounded as endless:  # a loop that pays on average may be too risky to count
-            if endless.sign <= 0:
-                raise
-            return math.inf
 
     def _share(self, allowed: float) -> Tolerance:
         return replace(self.tolerance, absolute=min(allowed, self.tolerance.allowed(0, 0) * 10) / 20)

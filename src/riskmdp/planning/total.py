@@ -174,7 +174,10 @@ class _Total:
         below, above = np.abs(error), np.abs(error)
         if not ((recurring < 0).all() or (recurring > 0).all()):
             start = self.backups.at_start(values)
-            nudge, neutral = self.tolerance.allowed(start, start) / 8, self.backups.measure.neutral
+            # A set that is slowly left must be raised far enough for its leak to show through rounding.
+            nudge = max(self.tolerance.allowed(start, start) / 8, 64 * above.max(initial=0))
+            if neutral := self.backups.measure.neutral:
+                nudge = np.abs(values[nodes]).max(initial=0) + process.typical_reward
             raised = self._sustained(process, 1, nodes[values[nodes] < -above], values + nudge, values, -8)
             if len(raised):
                 self.restless = int(loops.on_cycles(process, raised)[0])

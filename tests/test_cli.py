@@ -34,6 +34,14 @@ def test_solve_reports_in_costs(run, risk, value):
     assert found["value"] == found["bounds"][1]
 
 
+def test_one_of_a_thing_is_singular(run, tmp_path):
+    (tmp_path / "one.csv").write_text("state,action,next_state,probability,reward\na,stay,a,1,1\n")
+    text = run("simulate one.csv --horizon 2 --episodes 1")
+    assert "1 state, 1 action, 1 outcome;" in text
+    assert "1 episode," in text
+    assert "2 states, 2 actions, 3 outcomes;" in run("solve GAMBLE")
+
+
 def test_a_utility_from_the_users_file(run, tmp_path):
     (tmp_path / "mine.py").write_text("def wary(x):\n    return min(1.25 * x, 0.0)\n")
     assert run("solve GAMBLE --risk oce:mine.py:wary --json")["value"] == pytest.approx(2.5)

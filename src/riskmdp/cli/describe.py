@@ -3,24 +3,27 @@
 from typing import TYPE_CHECKING, Any
 
 from riskmdp.cli.output import columns, facts, interval
+from riskmdp.model.wording import left_out
 
 if TYPE_CHECKING:
     import riskmdp as rm
+    from riskmdp.model.geometry import Geometry
 
 _ARROWS = {"up": "↑", "right": "→", "down": "↓", "left": "←", "stay": "·"}
 _MOST_RULES = 30
+_MOST_STARTS = 6
 _WIDEST_MAP = 60
 
 
 def model(mdp: "rm.MDP") -> list[str]:
     from riskmdp.model.labels import spell
+    from riskmdp.model.mdp import sizes
 
-    starts = [spell(s) + (f" ({p:.3g})" if p < 1 else "") for s, p in list(mdp.start.items())[:6]]
-    start = ", ".join(starts) + (", ..." if len(mdp.process.start) > 6 else "")
+    timing = f"discount {mdp.discount:g}" + (f", horizon {mdp.horizon:,}" if mdp.horizon else "")
+    starts = [spell(s) + (f" ({p:.3g})" if p < 1 else "") for s, p in list(mdp.start.items())[:_MOST_STARTS]]
+    start = ", ".join(starts) + (", ..." if len(mdp.process.start) > _MOST_STARTS else "")
     return facts(
-        model=f"{len(mdp.state_labels):,} states, {len(mdp.action_labels):,} actions, "
-        f"{len(mdp.outcomes.state):,} outcomes; discount {mdp.discount:g}"
-        + (f", horizon {mdp.horizon:,}" if mdp.horizon else ""),
+        model=f"{sizes(mdp)}; {timing}",
         start=start + (" (the first state; choose another with --start)" if mdp.start_assumed else ""),
     )
 
@@ -47,17 +50,15 @@ def result_data(found: "rm.Result") -> dict[str, Any]:
     }
 
 
-def spread(outcomes: Any, quantile: Any) -> list[str]:
-    shares = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
-    return columns(
-        ["Quantile", *(f"{share:.0%}" for share in shares)], [[outcomes, *(f"{q:.4g}" for q in quantile(shares))]]
-    )
+def spread(mdp: "rm.MDP", returns: "rm.Distribution | rm.Simulation") -> list[str]:
+    from riskmdp.report.display import quantiles
+
+    found = quantiles(returns)
+    return columns(["Quantile", *found], [[mdp.total, *(f"{value:.4g}" for value in found.values())]])
 
 
 def policy(mdp: "rm.MDP", chosen: "rm.Policy") -> list[str]:
     """A map for a grid, and otherwise the first rules."""
-    from riskmdp.model.labels import spell
-
     title = "Policy" + (" at the first step" if chosen.horizon else "")
     notes = []
     if chosen.budget:
@@ -66,22 +67,30 @@ def policy(mdp: "rm.MDP", chosen: "rm.Policy") -> list[str]:
         notes = [f"After each step the budget becomes (budget - {mdp.pays}) / discount, and the actions may change."]
     elif chosen.memory or len(chosen.decisions.weight):
         notes = ["This is one draw of how it opens. It may randomise and use its memory; --json gives every rule."]
-
-    def opening(state: Any) -> Any:
-        return chosen.agent(seed=0).start(state)
-
     geometry = mdp.geometry
-    if geometry is not None and geometry.shape[1] <= _WIDEST_MAP:
-        rows = [["#"] * geometry.shape[1] for _ in range(geometry.shape[0])]
-        for code, (state, (row, column)) in enumerate(zip(mdp.states, geometry.cells, strict=True)):
-            action = opening(state)
-            ends = geometry.terminal[code] or action is None
-            rows[row][column] = (
-                f"{geometry.reward[code]:+g}" if ends else _ARROWS.get(geometry.way(action), str(action)[:1])
-            )
-        width = 1 + max(len(cell) for cells in rows for cell in cells)
-        return [title + ":", *("".join(cell.rjust(width) for cell in cells) for cells in rows), *notes]
-    states = mdp.states
-    rules = [(spell(s), "(ends)" if (a := opening(s)) is None else spell(a)) for s in states[:_MOST_RULES]]
-    more = [f"... and {len(states) - _MOST_RULES:,} more states; --json gives them all."] * (len(states) > _MOST_RULES)
-    return [title + ":", *columns(["state", "action"], rules), *more, *notes]
+    body = _map(mdp, geometry, chosen) if geometry and geometry.shape[1] <= _WIDEST_MAP else _rules(mdp, chosen)
+    return [f"{title}:", *body, *notes]
+
+
+def _opening(chosen: "rm.Policy", state: Any) -> Any:
+    return chosen.agent(seed=0).start(state)
+
+
+def _map(mdp: "rm.MDP", geometry: "Geometry", chosen: "rm.Policy") -> list[str]:
+    rows = [["#"] * geometry.shape[1] for _ in range(geometry.shape[0])]
+    for code, (state, (row, column)) in enumerate(zip(mdp.states, geometry.cells, strict=True)):
+        action = _opening(chosen, state)
+        if geometry.terminal[code] or action is None:
+            rows[row][column] = f"{geometry.reward[code]:+g}"
+        else:
+            rows[row][column] = _ARROWS.get(geometry.way(action), str(action)[:1])
+    width = 1 + max(len(cell) for cells in rows for cell in cells)
+    return ["".join(cell.rjust(width) for cell in cells) for cells in rows]
+
+
+def _rules(mdp: "rm.MDP", chosen: "rm.Policy") -> list[str]:
+    from riskmdp.model.labels import spell
+
+    actions = {state: _opening(chosen, state) for state in mdp.states[:_MOST_RULES]}
+    rules = [(spell(state), "(ends)" if action is None else spell(action)) for state, action in actions.items()]
+    return [*columns(["state", "action"], rules), *left_out(len(mdp.state_labels) - _MOST_RULES, "state", "--json")]

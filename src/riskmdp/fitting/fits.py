@@ -17,6 +17,7 @@ from riskmdp.fitting.models import Model, Subject
 from riskmdp.fitting.records import Records
 from riskmdp.fitting.search import Prior
 from riskmdp.model.labels import listing
+from riskmdp.model.wording import counted
 
 _MOST_STARTS = 10_000
 
@@ -68,7 +69,7 @@ class Fit:
     def __repr__(self) -> str:
         table = self.participants
         failed = f", {failures:,} failed" if (failures := (table["error"] != "").sum()) else ""
-        return f"Fit({self.model!r}, {len(table):,} fits{failed}, mean BIC {table['bic'].mean():.6g})"
+        return f"Fit({self.model!r}, {counted(len(table), 'fit')}{failed}, mean BIC {table['bic'].mean():.6g})"
 
 
 def fit(

@@ -14,6 +14,7 @@ from riskmdp.errors import InputError
 from riskmdp.io import read_table
 from riskmdp.model import cells
 from riskmdp.model.labels import Labels, listing
+from riskmdp.model.sources import given_table
 
 UNKNOWN, BLANK = -1, -2
 """The codes of a cell that holds no known label, and of one that holds nothing."""
@@ -147,13 +148,7 @@ def _table(trials: Any, layout: Layout, mapping: Mapping[str, str], sheet: str |
     if isinstance(trials, str | PathLike):
         table = read_table(trials, lambda header: layout.roles(header, mapping), layout.labels, sheet)
         return table, table.index.name
-    try:
-        table = pd.DataFrame(trials).copy()
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The trials are not a table ({error}). Give a DataFrame or the path of a file.") from None
-    if table.empty:
-        raise InputError("The table of trials has no rows. Give a row for each trial.")
-    return table, "row"
+    return given_table(trials, "trial", "the path of a file").copy(), "row"
 
 
 def _hashable(cell: Any) -> Any:

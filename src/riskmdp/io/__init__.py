@@ -6,9 +6,10 @@ from typing import Any
 
 from riskmdp import worlds
 from riskmdp.errors import InputError
-from riskmdp.io.tables import existing_file, read_table
+from riskmdp.io.tables import read_table
 from riskmdp.model import columns as model_columns
 from riskmdp.model.mdp import MDP
+from riskmdp.model.sources import existing_file
 from riskmdp.model.table import outcomes_from_table
 
 __all__ = ["read", "read_table"]

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -11,19 +9,7 @@ from riskmdp.errors import InputError
 from riskmdp.io import excel, parquet, text
 from riskmdp.io.header import Roles, Wanted
 from riskmdp.io.typed import typed_labels
-
-
-def existing_file(path: Any) -> Path:
-    if not isinstance(path, str | PathLike):
-        raise InputError(f"Give the path of a file, not a {type(path).__name__}.")
-    file = Path(path).expanduser()
-    try:
-        if file.exists() and not file.is_file():
-            raise InputError(f"{file} is a folder, pipe or device. Give the path of a file.")
-        file.open("rb").close()
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
-    return file
+from riskmdp.model.sources import existing_file
 
 
 def read_table(

@@ -1,6 +1,6 @@
 """The model that users hold."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sized
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from riskmdp.model.outcomes import Outcomes, check_numbers, in_rows
 from riskmdp.model.process import Graph, Process
 from riskmdp.model.settings import among, checked_horizon, marked, start_chances, timing
 from riskmdp.model.table import outcomes_from_table
+from riskmdp.model.wording import counted
 
 
 class MDP:
@@ -192,17 +193,13 @@ class MDP:
 
     def reachable(self) -> np.ndarray:
         """For each state, whether some sequence of outcomes leads to it from the start."""
-        from scipy import sparse
+        from riskmdp.model.links import reached
 
-        outcomes, size = self.outcomes, len(self.state_labels)
-        going_on, start = ~outcomes.terminal, self.process.start
-        origin = np.append(outcomes.state[going_on], np.full(len(start), size))
-        links = (origin, np.append(outcomes.next_state[going_on], start))
-        graph = sparse.csr_array((np.ones(len(origin)), links), (size + 1, size + 1))
-        reached = np.zeros(size + 1, bool)
-        reached[sparse.csgraph.breadth_first_order(graph, size, return_predecessors=False)] = True
-        reached[outcomes.next_state[reached[outcomes.state]]] = True
-        return reached[:-1]
+        outcomes, going_on = self.outcomes, ~self.outcomes.terminal
+        origin, target = outcomes.state[going_on], outcomes.next_state[going_on]
+        found = reached(origin, target, len(self.state_labels), self.process.start)
+        found[outcomes.next_state[found[outcomes.state]]] = True  # where episodes end
+        return found
 
     def to_table(self) -> pd.DataFrame:
         """A row per outcome, as `from_table` takes it."""
@@ -220,10 +217,7 @@ class MDP:
         )
 
     def __repr__(self) -> str:
-        return (
-            f"MDP({len(self.state_labels):,} states, {len(self.action_labels):,} actions, "
-            f"{len(self.outcomes.state):,} outcomes, discount={self.discount:g}, horizon={self.horizon})"
-        )
+        return f"MDP({sizes(self)}, discount={self.discount:g}, horizon={self.horizon})"
 
     def _idle(self) -> np.ndarray:
         """States that can never be left and pay nothing; entering one is as good as ending."""
@@ -260,3 +254,9 @@ def checked_model(mdp: Any) -> MDP:
     if not isinstance(mdp, MDP):
         raise InputError(f"The model must be an MDP, not a {type(mdp).__name__}. Use read or MDP.from_table.")
     return mdp
+
+
+def sizes(mdp: MDP) -> str:
+    """How many states, actions and outcomes a model has, in words."""
+    parts: dict[str, Sized] = {"state": mdp.state_labels, "action": mdp.action_labels, "outcome": mdp.outcomes.state}
+    return ", ".join(counted(len(items), noun) for noun, items in parts.items())

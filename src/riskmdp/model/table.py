@@ -11,17 +11,13 @@ from riskmdp.model import cells
 from riskmdp.model.columns import LABELS, checked_roles
 from riskmdp.model.labels import Labels
 from riskmdp.model.outcomes import Outcomes
+from riskmdp.model.sources import given_table
 from riskmdp.runtime import threads
 
 
 def outcomes_from_table(table: Any, columns: Mapping[str, str] | None, unit: str = "row") -> Outcomes:
     """Messages call a row `unit` and give its label in the table's index."""
-    try:
-        frame = pd.DataFrame(table)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"This is not a table ({error}). Give a DataFrame, or use read for a file.") from None
-    if frame.empty:
-        raise InputError("The table has no rows. Give a row for each outcome.")
+    frame = given_table(table, "outcome", "use read for a file")
     names = checked_roles(list(frame.columns), columns)
     frame = frame.set_axis(names, axis=1).drop(columns="", errors="ignore")
 

@@ -21,10 +21,10 @@ def axes(ax: Any = None, size: tuple[float, float] = (5, 3)) -> Any:
     return ax
 
 
-def save(figure: Any, path: str | PathLike[str]) -> None:
+def save(figure: Any, path: str | PathLike[str], cropped: bool = False) -> None:
     """Write a figure in the format that its suffix names, and close it."""
     if Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise InputError(f"Cannot tell a picture's format from {str(path)!r}. End it in .png, .pdf or .svg.")
     with files.replacing(path) as draft:
-        figure.savefig(draft, dpi=200)
+        figure.savefig(draft, dpi=200, bbox_inches="tight" if cropped else None)
     plt.close(figure)

@@ -47,10 +47,11 @@ class Levels(Modes):
         states, level = len(self.opening), self.levels[seen.mode]
         node = np.minimum(seen.step, self.steps - 1).astype(np.int64) * states + seen.state
         key = (node * len(self.levels) + seen.mode) * states + seen.next_state
-        which, entry = ragged.spans(np.searchsorted(self.key, key), np.searchsorted(self.key, key, "right"))
+        begin, end = np.searchsorted(self.key, key), np.searchsorted(self.key, key, "right")
+        which, entry = ragged.spans(begin, end)
         # Outcomes that share a next state are told apart by their rewards.
         distance = np.abs(self.reward[entry] - next(iter(seen.signals.values()))[which])
-        nearest = np.lexsort((distance, which))[ragged.run_starts(which)]
+        nearest = ragged.greatest(ragged.offsets(end - begin), -distance)[end > begin]
         proposed = level.copy()
         proposed[which[nearest]] = self.next_level[entry[nearest]]
         return self._rounded(self.moved(level, proposed))

@@ -10,6 +10,7 @@ import pandas as pd
 from riskmdp.errors import InputError, count, number
 from riskmdp.measures.nested import Objective
 from riskmdp.model.mdp import MDP
+from riskmdp.model.wording import counted
 from riskmdp.planning.levels import policies
 from riskmdp.planning.levels.mixture import Mixture
 from riskmdp.planning.levels.space import Space
@@ -158,4 +159,4 @@ class Replay:
 
     def __repr__(self) -> str:
         values = f"start value {self.initial_value:.6g} to {self.value:.6g}"
-        return f"Replay({self.objective!r}, {self.method}, {len(self._updates):,} updates, {values})"
+        return f"Replay({self.objective!r}, {self.method}, {counted(len(self._updates), 'update')}, {values})"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from riskmdp.model.labels import listing, spell
+from riskmdp.model.wording import left_out
 from riskmdp.planning.results import Distribution, Result, Simulation
 from riskmdp.policies.policy import Policy
 from riskmdp.policies.stepping import Decisions
@@ -56,18 +57,27 @@ def memory_notes(policy: Policy) -> list[str]:
     return notes
 
 
+def quantiles(returns: Distribution | Simulation) -> dict[str, float]:
+    """Those that are shown, by percentage."""
+    if isinstance(returns, Distribution):
+        values = returns.quantile(_SHARES)
+    else:
+        values = np.quantile(returns.returns, _SHARES, method="inverted_cdf")
+    return {f"{share:.0%}": value for share, value in zip(_SHARES, values, strict=True)}
+
+
 def _parts(thing: Any) -> list[Part]:
     if isinstance(thing, Result):
         return [*_result(thing), *_parts(thing.policy)]
     if isinstance(thing, Policy):
         rules = int(np.count_nonzero(thing.decisions.action >= 0))
-        more = [f"... and {rules - _MOST_ROWS:,} more rules; .table() gives them all."] * (rules > _MOST_ROWS)
-        return [repr(thing), _first_rules(thing), *more, *memory_notes(thing)]
-    if isinstance(thing, Distribution):
-        quantiles = thing.quantile(_SHARES)
-    else:
-        quantiles = np.quantile(thing.returns, _SHARES, method="inverted_cdf")
-    return [repr(thing), pd.DataFrame([["value", *quantiles]], columns=["quantile", *(f"{s:.0%}" for s in _SHARES)])]
+        return [
+            repr(thing),
+            _first_rules(thing),
+            *left_out(rules - _MOST_ROWS, "rule", ".table()"),
+            *memory_notes(thing),
+        ]
+    return [repr(thing), pd.DataFrame([{"quantile": "value", **quantiles(thing)}])]
 
 
 def _result(result: Result) -> list[Part]:

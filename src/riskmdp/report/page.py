@@ -15,6 +15,7 @@ from riskmdp.errors import InputError, TooLarge, number
 from riskmdp.measures.cvar import CVaR
 from riskmdp.model.labels import spell
 from riskmdp.model.mdp import MDP, checked_model
+from riskmdp.model.wording import counted
 from riskmdp.report.comparison import Choice, Comparison
 from riskmdp.report.habits import EPISODES
 from riskmdp.runtime import extras, files
@@ -96,7 +97,8 @@ def _summary(mdp: MDP) -> str:
     starts = list(map(spell, mdp.start))
     start = f"one of {len(starts):,} states" if len(starts) > 1 else starts[0]
     return (
-        f"{len(mdp.state_labels):,} states, {len(mdp.action_labels):,} actions, discount {mdp.discount:g}"
+        f"{counted(len(mdp.state_labels), 'state')}, {counted(len(mdp.action_labels), 'action')}, "
+        f"discount {mdp.discount:g}"
         + (f", horizon {mdp.horizon:,}" if mdp.horizon else "")
         + f". Start: {start}{' (the first state, as none was given)' * mdp.start_assumed}."
     )

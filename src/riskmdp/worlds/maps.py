@@ -3,12 +3,12 @@
 import math
 import re
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from riskmdp.errors import InputError
 from riskmdp.model.labels import listing
 from riskmdp.model.mdp import MDP
+from riskmdp.model.sources import existing_file
 from riskmdp.runtime import memory
 from riskmdp.worlds.grid import Cell, compass, grid
 
@@ -19,14 +19,10 @@ _MARKS = ("terminal", "start", "wall")
 
 def read_map(path: str | PathLike[str], **settings: Any) -> MDP:
     """A grid world from a UTF-8 file; see `parse_map`."""
-    if not isinstance(path, str | PathLike):
-        raise InputError(f"Give the path of a file, not a {type(path).__name__}.")
-    file = Path(path).expanduser()
+    file = existing_file(path)
+    memory.require(2000 * file.stat().st_size, f"The world in {file}", "Use a smaller map.")
     try:
-        memory.require(2000 * file.stat().st_size, f"The world in {file}", "Use a smaller map.")
         text = file.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     return parse_map(text, **settings)

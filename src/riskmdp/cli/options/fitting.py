@@ -1,18 +1,13 @@
-"""What the verbs that fit choices share."""
+"""The options of the verbs that fit choices."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import riskmdp as rm
-from riskmdp.cli.options.models import add_model, model, pairs, refuse_overwriting
+from riskmdp.cli.options.models import add_model, model, pairs
 from riskmdp.cli.options.objectives import typed_number
-from riskmdp.cli.output import columns, records
 from riskmdp.errors import InputError
-from riskmdp.runtime import extras, files
-
-_MOST_ROWS = 40
 
 
 def add_fitting(parser: ArgumentParser) -> None:
@@ -63,72 +58,3 @@ def settings(given: Namespace) -> dict[str, Any]:
     named = {"hold": spans(given.hold, "--hold"), "bounds": spans(given.bounds, "--bounds")}
     plain = {name: getattr(given, name) for name in ("stickiness", "shrink", "starts", "workers")}
     return named | plain | {"confidence": given.confidence or None}
-
-
-def check_folder(given: Namespace, tables: list[str], sources: list[str]) -> None:
-    """Refuse before the work what could not be written after it."""
-    if given.plots and given.out is None:
-        raise InputError("--plots needs --out, the folder to draw them in.")
-    if given.plots:
-        extras.require("matplotlib", "plot")
-    if given.out is not None:
-        for table in tables:
-            for source in sources:
-                refuse_overwriting(str(given.out / f"{table}.csv"), source)
-        given.out.expanduser().mkdir(parents=True, exist_ok=True)
-
-
-def write(given: Namespace, tables: Mapping[str, Any], plots: Mapping[str, Callable[[], Any]]) -> list[str]:
-    """Write what was asked for, and say so."""
-    if given.out is None:
-        return ["", "Add --out FOLDER to write the full tables as CSV."]
-    for name, table in tables.items():
-        files.write_csv(spelt(table), given.out / f"{name}.csv")
-    for name, draw in plots.items() if given.plots else ():
-        import matplotlib.pyplot as plt
-
-        with files.replacing(given.out / f"{name}.png") as draft:
-            draw().figure.savefig(draft, dpi=200)
-        plt.close()
-    written = [f"{name}.csv" for name in tables] + [f"and {len(plots)} plots"] * given.plots
-    return ["", f"Wrote to {given.out}: {', '.join(written)}"]
-
-
-def spelt(table: Any) -> Any:
-    from riskmdp.model.labels import spell
-
-    def cells(column: Any) -> Any:
-        return (
-            column.map(lambda cell: spell(cell) if isinstance(cell, tuple) else cell)
-            if column.dtype == object
-            else column
-        )
-
-    return table.apply(cells)
-
-
-def stacked(tables: Mapping[str, Any]) -> Any:
-    """Several models' tables as one."""
-    import pandas as pd
-
-    table = pd.concat([table.assign(model=name) for name, table in tables.items()], ignore_index=True)
-    return table[["model", *table.columns.drop("model")]]
-
-
-def data(tables: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: records(table) for name, table in tables.items()}
-
-
-def shown(title: str, table: Any) -> list[str]:
-    def cell(value: Any) -> Any:
-        return (
-            value
-            if not isinstance(value, float)
-            else ""
-            if value != value
-            else f"{value:.{3 if abs(value) < 100 else 6}g}"
-        )
-
-    rows = [[cell(value) for value in row] for row in table.head(_MOST_ROWS).itertuples(index=False)]
-    more = [f"... and {len(table) - _MOST_ROWS:,} more"] if len(table) > _MOST_ROWS else []
-    return ["", title, *columns(list(table.columns), rows), *more]

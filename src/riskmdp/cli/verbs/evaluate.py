@@ -26,6 +26,6 @@ def run(given: Namespace) -> Report:
 
     def lines() -> list[str]:
         mean = facts(mean=f"{spread.mean:.6g}, to within {spread.error:.2g}")
-        return [*describe.result(mdp, found), *mean, "", *describe.spread(mdp.total, spread.quantile)]
+        return [*describe.result(mdp, found), *mean, "", *describe.spread(mdp, spread)]
 
     return Report(data, lines)

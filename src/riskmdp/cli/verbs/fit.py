@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import riskmdp as rm
+from riskmdp.cli import tables
 from riskmdp.cli.options import fitting
 from riskmdp.cli.options.models import pairs
 from riskmdp.cli.output import Report, facts
@@ -36,40 +37,40 @@ def run(given: Namespace) -> Report:
         "by_condition": not given.pool_conditions,
     }
     settings = settings_by_model(task, names, fitting.settings(given) | reading)
-    fitting.check_folder(given, [_PREFIX + name for name in _TABLES], [given.trials, given.model])
+    tables.check_folder(given, [_PREFIX + name for name in _TABLES], [given.trials, given.model])
     with warnings.catch_warnings(action="ignore", category=rm.fitting.FitWarning):
         fits = {name: rm.fit(given.trials, task, name, **settings[name]) for name in names}
-    people = fitting.stacked({name: each.participants for name, each in fits.items()})
+    people = tables.stacked({name: each.participants for name, each in fits.items()})
     if (people["error"] != "").all():
         raise InputError(f"Every fit failed. {people['error'][0]}")
-    tables = {"participants": people, "group": fitting.stacked({name: each.group for name, each in fits.items()})}
+    results = {"participants": people, "group": tables.stacked({name: each.group for name, each in fits.items()})}
     plots: dict[str, Any] = {f"estimates_{name}": each.plot for name, each in fits.items() if len(each.group)}
     if len(fits) > 1:
         compared = rm.fitting.compare(fits, given.criterion)
-        tables |= {"comparison": compared.group, "comparison_by_participant": compared.participants}
+        results |= {"comparison": compared.group, "comparison_by_participant": compared.participants}
         plots["comparison"] = compared.plot
     by_trial = {}
     if given.out is not None:
         checks = {name: each.check(seed=given.seed) for name, each in fits.items()}
-        by_trial["regressors"] = fitting.stacked({name: each.trials for name, each in fits.items()})
-        by_trial["check"] = fitting.stacked({name: each.table for name, each in checks.items()})
+        by_trial["regressors"] = tables.stacked({name: each.trials for name, each in fits.items()})
+        by_trial["check"] = tables.stacked({name: each.table for name, each in checks.items()})
         plots |= {f"check_{name}": each.plot for name, each in checks.items()}
-    written = fitting.write(given, {_PREFIX + name: table for name, table in (tables | by_trial).items()}, plots)
-    return Report(lambda: fitting.data(tables), lambda: [*_lines(tables, fits[names[0]].participants), *written])
+    written = tables.write(given, {_PREFIX + name: table for name, table in (results | by_trial).items()}, plots)
+    return Report(lambda: tables.data(results), lambda: [*_lines(results, fits[names[0]].participants), *written])
 
 
-def _lines(tables: dict[str, Any], first: Any) -> list[str]:
-    people = tables["participants"]
+def _lines(results: dict[str, Any], first: Any) -> list[str]:
+    people = results["participants"]
     lines = facts(
         people=f"{first['participant'].nunique():,}",
         choices=f"{first['choices'].sum():,}, and {first['missed'].sum():,} missed trials skipped",
     )
-    if "comparison" in tables:
-        lines += fitting.shown("Models, best first", tables["comparison"])
+    if "comparison" in results:
+        lines += tables.shown("Models, best first", results["comparison"])
     else:
-        estimates = [name for name in first if name in {*tables["group"]["parameter"], "tail_low", "tail_high"}]
-        lines += fitting.shown("Participants", first.filter(["participant", "condition", *estimates, "bic"]))
-    lines += fitting.shown("Estimates", tables["group"])
+        estimates = [name for name in first if name in {*results["group"]["parameter"], "tail_low", "tail_high"}]
+        lines += tables.shown("Participants", first.filter(["participant", "condition", *estimates, "bic"]))
+    lines += tables.shown("Estimates", results["group"])
     notes = []
     for name, own in people.groupby("model", sort=False):
         done = own[own["error"] == ""]

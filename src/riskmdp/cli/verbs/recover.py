@@ -5,8 +5,10 @@ from functools import partial
 from typing import Any
 
 import riskmdp as rm
+from riskmdp.cli import tables
 from riskmdp.cli.options import fitting
 from riskmdp.cli.output import Report, facts
+from riskmdp.model.wording import counted
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -26,25 +28,25 @@ def run(given: Namespace) -> Report:
     cohort = {name: getattr(given, name) for name in ("participants", "trials", "steps", "random_starts", "seed")}
     settings = fitting.settings(given) | cohort | {"parameters": fitting.spans(given.parameter, "--parameter")}
     own = settings_by_model(task, names, settings)
-    fitting.check_folder(
+    tables.check_folder(
         given, ["recovery", "recovered", "confusion", *(f"simulated_{x}" for x in names)], [given.model]
     )
     recoveries = {name: rm.fitting.recover(task, name, **own[name]) for name in names}
-    tables = {
-        "recovery": fitting.stacked({name: each.table for name, each in recoveries.items()}),
-        "recovered": fitting.stacked({name: each.participants for name, each in recoveries.items()}),
+    results = {
+        "recovery": tables.stacked({name: each.table for name, each in recoveries.items()}),
+        "recovered": tables.stacked({name: each.participants for name, each in recoveries.items()}),
     }
     plots: dict[str, Any] = {
         f"recovery_{name}_{parameter}": partial(each.plot, parameter)
         for name, each in recoveries.items()
         for parameter in each.fit.group["parameter"]
     }
-    lines = facts(simulated=f"{given.participants:,} participants a model, seed {given.seed}")
-    lines += fitting.shown("Recovery", tables["recovery"])
+    lines = facts(simulated=f"{counted(given.participants, 'participant')} a model, seed {given.seed}")
+    lines += tables.shown("Recovery", results["recovery"])
     if len(names) > 1:
         confused = rm.fitting.confusion(task, names, criterion=given.criterion, **settings)
-        tables["confusion"], plots["confusion"] = confused.table.reset_index(), confused.plot
-        lines += fitting.shown(f"Share that each model fits best, by {given.criterion.upper()}", tables["confusion"])
+        results["confusion"], plots["confusion"] = confused.table.reset_index(), confused.plot
+        lines += tables.shown(f"Share that each model fits best, by {given.criterion.upper()}", results["confusion"])
     simulated = {f"simulated_{name}": each.cohort.trials for name, each in recoveries.items()}
-    lines += fitting.write(given, tables | simulated, plots)
-    return Report(lambda: fitting.data(tables), lambda: lines)
+    lines += tables.write(given, results | simulated, plots)
+    return Report(lambda: tables.data(results), lambda: lines)

@@ -5,9 +5,10 @@ from typing import Any
 
 import riskmdp as rm
 from riskmdp.cli import describe, options
+from riskmdp.cli.options.levels import add_levels, add_plot, levels, save_plot
 from riskmdp.cli.output import Report, columns, facts, records
-from riskmdp.cli.verbs.levels import add_levels, add_plot, levels, save_plot
 from riskmdp.errors import InputError, count, number
+from riskmdp.model.wording import counted
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -30,7 +31,11 @@ def run(given: Namespace) -> Report:
     objective, mdp = options.objective(given.risk, given.nested), options.model(given)
     if given.cost is None and given.lookahead is not None:
         raise InputError("--lookahead belongs to the stopping rule. Give --cost too.")
-    number("--cost", given.cost or 0, 0), count("--lookahead", 1 if given.lookahead is None else given.lookahead)
+    # Refused now, and not after the replay.
+    if given.cost is not None:
+        number("--cost", given.cost, 0)
+    if given.lookahead is not None:
+        count("--lookahead", given.lookahead)
     settings = {"levels": levels(given), "method": given.method, "every": given.every, "seed": given.seed}
     found = rm.replay(mdp, objective, given.steps, **settings)
     if given.cost is not None:
@@ -45,7 +50,8 @@ def run(given: Namespace) -> Report:
     def lines() -> list[str]:
         summary = facts(
             objective=describe.objective(mdp, objective),
-            replay=f"{found.method}, {len(steps):,} updates" + (", and then it acts" if given.cost is not None else ""),
+            replay=f"{found.method}, {counted(len(steps), 'update')}"
+            + (", and then it acts" if given.cost is not None else ""),
             value=f"{found.initial_value:.6g} before, {found.value:.6g} after"
             + ("" if found.beliefs.ndim == 1 else ", by the recursion over risk levels, which is optimistic"),
         )

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 import riskmdp as rm
 from riskmdp.cli import describe, options
 from riskmdp.cli.output import Report, facts
+from riskmdp.model.wording import counted
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -17,22 +18,21 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(given: Namespace) -> Report:
-    import numpy as np
-
     objective, mdp = options.objective(given.risk, given.nested), options.model(given)
-    returns = rm.simulate(mdp, options.policy(given, mdp), episodes=given.episodes, seed=given.seed).returns
+    played = rm.simulate(mdp, options.policy(given, mdp), episodes=given.episodes, seed=given.seed)
+    returns = played.returns
     measure = objective.measure if isinstance(objective, rm.Nested) else objective
     sampled, mean = mdp.sign * measure(mdp.sign * returns), float(returns.mean())
     error = float(returns.std()) / math.sqrt(max(len(returns) - 1, 1))
 
     def lines() -> list[str]:
         summary = facts(
-            simulated=f"{len(returns):,} episodes, seed {given.seed}", mean=f"{mean:.6g} (standard error {error:.2g})"
+            simulated=f"{counted(len(returns), 'episode')}, seed {given.seed}",
+            mean=f"{mean:.6g} (standard error {error:.2g})",
         )
         if not measure.neutral:
             summary += facts(risk=f"{sampled:.6g}, the sample's {measure!r}")
-        table = describe.spread(mdp.total, lambda shares: np.quantile(returns, shares, method="inverted_cdf"))
-        return [*describe.model(mdp), *summary, "", *table]
+        return [*describe.model(mdp), *summary, "", *describe.spread(mdp, played)]
 
     summary = {"episodes": len(returns), "seed": given.seed, "mean": mean, "standard_error": error, "risk": sampled}
     return Report(lambda: summary | {"returns": returns.tolist()}, lines)

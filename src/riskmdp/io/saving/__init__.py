@@ -11,8 +11,8 @@ from riskmdp.errors import InputError, TooLarge
 from riskmdp.io.saving import checks, classes
 from riskmdp.io.saving.decoding import decode
 from riskmdp.io.saving.encoding import Encoder
-from riskmdp.io.tables import existing_file
 from riskmdp.model.mdp import MDP, checked_model
+from riskmdp.model.sources import existing_file
 from riskmdp.policies.policy import Policy
 from riskmdp.runtime import files, memory
 

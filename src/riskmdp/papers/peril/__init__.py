@@ -6,6 +6,7 @@ from riskmdp.papers.peril.comparison import comparison
 from riskmdp.papers.peril.figures import FIGURES
 from riskmdp.papers.peril.results import Results
 from riskmdp.papers.peril.tables import tables
+from riskmdp.plots import style
 from riskmdp.runtime import files, progress
 
 
@@ -13,8 +14,7 @@ def reproduce(folder: Path) -> list[Path]:
     """Write the figures, the numbers behind them and a table of ours against the paper's. Returns the files."""
     results, written = Results(), []
     for done, draw in enumerate(FIGURES, 1):
-        with files.replacing(path := folder / f"figure{done}.png") as draft:
-            draw(results).savefig(draft, dpi=200)
+        style.save(draw(results), path := folder / f"figure{done}.png")
         written.append(path)
         progress.report("Drawing", done / len(FIGURES))
     for name, table in (tables(results) | {"comparison": comparison(results)}).items():

@@ -5,7 +5,8 @@ from riskmdp.fitting.comparison import Comparison, compare
 from riskmdp.fitting.design import separation
 from riskmdp.fitting.fits import Fit, FitWarning, fit
 from riskmdp.fitting.likelihood import Likelihood
-from riskmdp.fitting.recovery import Cohort, Confusion, Recovery, confusion, recover, simulate
+from riskmdp.fitting.recovery import Confusion, Recovery, confusion, recover
+from riskmdp.fitting.simulation import Cohort, simulate
 from riskmdp.fitting.twostep.model import TwoStep
 
 __all__ = [

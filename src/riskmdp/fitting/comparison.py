@@ -65,7 +65,8 @@ def compare(fits: Iterable[Fit] | Mapping[str, Fit], criterion: str = "bic") -> 
 
 
 def _named(fits: Any) -> Mapping[str, Fit]:
-    given = list(fits.values() if isinstance(fits, Mapping) else fits if isinstance(fits, Iterable) else [])
+    listed = fits.values() if isinstance(fits, Mapping) else fits
+    given = list(listed) if isinstance(listed, Iterable) else []
     if len(given) < 2 or not all(isinstance(each, Fit) for each in given):
         raise InputError("Give a list of two or more results of fit, or {name: fit}.")
     named = fits if isinstance(fits, Mapping) else {each.model: each for each in given}

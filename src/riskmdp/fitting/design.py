@@ -37,13 +37,10 @@ def separation(
     """
     if is_two_step(task):
         raise InputError("The two-step task has no states to rank. Give an MDP.")
-    agents, random, episodes = (
-        [_agent(task, first), _agent(task, second)],
-        generator(seed),
-        count("episodes", episodes, 2),
-    )
+    agents = [_agent(task, first), _agent(task, second)]
+    random, episodes = generator(seed), count("episodes", episodes, 2)
     tasks = agents[0][0].tasks
-    longest = int(tasks.horizons.max()) or EPISODE_STEPS if steps is None else count("steps", steps)
+    longest = (int(tasks.horizons.max()) or EPISODE_STEPS) if steps is None else count("steps", steps)
     memory.require(100.0 * episodes * longest * len(tasks.actions), "The episodes", "Ask for fewer, or shorter ones.")
     nodes, rows = np.flatnonzero(tasks.node_step == 0), []
     for done, node in enumerate(nodes):

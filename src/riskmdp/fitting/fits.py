@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riskmdp.errors import InputError, count, number
-from riskmdp.fitting import checks, cohorts, estimates, search, shrinkage
+from riskmdp.fitting import checks, estimates, parallel, search, shrinkage
 from riskmdp.fitting.catalogue import model_for
 from riskmdp.fitting.estimates import Estimate
 from riskmdp.fitting.models import Model, Subject
@@ -138,7 +138,7 @@ class _Study:
 
     def estimated(self, task: str, confidence: float | None, priors: Mapping[Hashable, Prior]) -> list[Estimate]:
         jobs = [(self.model, x, self.starts, confidence, priors.get(x.key.get("condition"))) for x in self.subjects]
-        return cohorts.each(estimates.estimate, jobs, self.workers, self.model.useful_threads, task)
+        return parallel.each(estimates.estimate, jobs, self.workers, self.model.useful_threads, task)
 
     def summary(self, table: pd.DataFrame) -> pd.DataFrame:
         rows = [

@@ -10,8 +10,9 @@ import pandas as pd
 
 from riskmdp.errors import InputError
 from riskmdp.fitting.ascent import Limits
+from riskmdp.fitting.layout import Layout
 from riskmdp.fitting.parameters import Space
-from riskmdp.fitting.records import Layout, Records
+from riskmdp.fitting.records import Records
 from riskmdp.model.labels import listing
 
 

@@ -145,10 +145,8 @@ class Search:
         """Try the neighbours of the best few points, at ever shorter steps. This crosses small jumps and dips."""
         rough = self.space.rough
         moving, key = tuple(rough & (box[0] < box[1])), _KEY[: rough.sum()]
-        directions, diagonals = (
-            _directions(moving),
-            np.array(list(product(*((-1, 0, 1) if x else (0,) for x in moving)))),
-        )
+        directions = _directions(moving)
+        diagonals = np.array(list(product(*((-1, 0, 1) if moves else (0,) for moves in moving))))
         while step >= last:
             points, values = self.above(best.value - _IN_THE_RUNNING * max(1, step))
             points = points[np.argsort(-values, kind="stable")]
@@ -161,7 +159,8 @@ class Search:
             before = best
             if (first >= len(tried)).any():
                 best = self._higher(around[first[first >= len(tried)] - len(tried)], best, box)
-            step /= 1 if best.value > before.value + 1 else 2
+            if not best.value > before.value + 1:
+                step /= 2
         return best
 
 

@@ -98,7 +98,8 @@ def _action_first(shape: tuple[int, ...], layout: str | None) -> bool:
     fits = [name for name in fits if layout in (None, name)]
     if len(fits) == 1 or (fits and shape[2] == 1):
         return fits[0] == "mdptoolbox"
-    problem = "fit both layouts" if fits else f"do not fit {f'layout {layout!r}' if layout else 'either layout'}"
+    tried = f"layout {layout!r}" if layout else "either layout"
+    problem = "fit both layouts" if fits else f"do not fit {tried}"
     raise InputError(
         f"Transitions of shape {shape} {problem}. Give layout='quantecon' for (state, action, next state), "
         f"or layout='mdptoolbox' for (action, state, next state)."

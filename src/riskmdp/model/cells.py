@@ -56,14 +56,13 @@ def numbers(column: pd.Series, name: str, locate: Locate, decimal_comma: bool) -
     unclear = texts.str.fullmatch(_MAYBE_THOUSANDS) & texts.str.contains("." if decimal_comma else ",", regex=False)
     values = np.empty(len(texts))
     for code, (text, ambiguous) in enumerate(zip(texts.tolist(), unclear.tolist(), strict=True)):
-        try:
-            values[code] = _number(text, decimal_comma)
-        except (ValueError, ZeroDivisionError):
-            problem = "may hold a decimal mark or a thousands separator" if ambiguous else "is not a number"
-        else:
-            if not ambiguous:
+        if not ambiguous:
+            try:
+                values[code] = _number(text, decimal_comma)
                 continue
-            problem = "may hold a decimal mark or a thousands separator"
+            except (ValueError, ZeroDivisionError):
+                pass
+        problem = "may hold a decimal mark or a thousands separator" if ambiguous else "is not a number"
         raise InputError(
             f"The {name} {text!r} in {locate(int(np.argmax(codes == code)))} {problem}. "
             f"Write it like 1234.5, with no unit or thousands separator."

@@ -85,10 +85,8 @@ class Exact:
 
     def _greatest(self, merit: np.ndarray, nodes: np.ndarray, slack: float, least_gain: float) -> float:
         """The greatest true merit among nodes that gain enough. Bounds more than `slack` above it are made exact."""
-        known, hopefuls = (
-            merit[nodes[self.stage[nodes] == _EXACT]].max(initial=-np.inf),
-            nodes[self.stage[nodes] < _EXACT],
-        )
+        exact = self.stage[nodes] == _EXACT
+        known, hopefuls = merit[nodes[exact]].max(initial=-np.inf), nodes[~exact]
         heap = sorted(zip((-merit[hopefuls]).tolist(), hopefuls.tolist(), strict=True))
         while heap and -heap[0][0] >= known + slack:
             node = heapq.heappop(heap)[1]
@@ -112,7 +110,8 @@ class Exact:
         nodes = nodes[np.abs(self.advantage[nodes]) > planner.error / space.duration]
         rising, falling = nodes[self.advantage[nodes] > 0], nodes[self.advantage[nodes] < 0]
         returns = space.mdp.horizon is None  # or no node can come round again and compound its advantage
-        self.stage[rising], self.stage[falling] = 0 if returns and self._influence.concave else _LAST, _LAST
+        self.stage[rising] = 0 if returns and self._influence.concave else _LAST
+        self.stage[falling] = _LAST
         self.bounds[1, falling] = self.advantage[falling]
         if len(rising):
             most = self.advantage[rising] * (space.duration if returns else 1)

@@ -7,7 +7,8 @@ import numpy as np
 from riskmdp.errors import InputError
 from riskmdp.fitting.known.agents import Path
 from riskmdp.fitting.known.tasks import Tasks
-from riskmdp.fitting.records import BLANK, UNKNOWN, Layout, Records
+from riskmdp.fitting.layout import Layout
+from riskmdp.fitting.records import BLANK, UNKNOWN, Records
 from riskmdp.model import ragged
 from riskmdp.model.labels import Labels, listing
 from riskmdp.runtime import memory

@@ -7,9 +7,10 @@ import pandas as pd
 
 from riskmdp.errors import InputError, number
 from riskmdp.fitting.ascent import Climber, Limits
+from riskmdp.fitting.layout import Layout
 from riskmdp.fitting.models import Model, Session, Subject
 from riskmdp.fitting.parameters import Parameter, Space
-from riskmdp.fitting.records import BLANK, UNKNOWN, Layout, Records
+from riskmdp.fitting.records import BLANK, UNKNOWN, Records
 from riskmdp.fitting.twostep import learner
 from riskmdp.fitting.twostep.learner import DIFFUSION, LONG_RUN_VARIANCE, RATE, SECOND, Mind, Trials
 from riskmdp.model import ragged

@@ -79,8 +79,10 @@ def pessimistic(mdp: MDP, pessimism: float, measure: Measure | None = None) -> O
     most = mdp.horizon or 100 + 2 * process.steps_until(enough)
     for done in itertools.count(1):
         step = (mdp.horizon or done) - done
-        first_row, scores = process.at(step).first_row - process.at(step).first_row[0], backups.scores(values, step)
-        acts, before, values = np.flatnonzero(np.diff(first_row)), values, np.zeros_like(values)
+        first_row, scores = process.at(step).first_row, backups.scores(values, step)
+        first_row = first_row - first_row[0]
+        acts = np.flatnonzero(np.diff(first_row))
+        before, values = values, np.zeros_like(values)
         best, worst = (extreme.reduceat(scores, first_row[acts]) for extreme in (np.maximum, np.minimum))
         values[acts] = (1 - pessimism) * best + pessimism * worst
         sweeps.choose(first_row, scores[:, None].copy(), 0.0, rows[step])

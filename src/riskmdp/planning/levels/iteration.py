@@ -68,21 +68,30 @@ class Iteration:
         process, values = self.process, self.by_step[0]
         self.states = np.flatnonzero(np.diff(process.graph.first_row))
         chain, mean = self._empty_chain(), self._nested(Mean(), 1e-3)
-        values[:], self.states = mean[:, None], self.states[np.argsort(-mean[self.states], kind="stable")]
+        values[:] = mean[:, None]
+        self.states = self.states[np.argsort(-mean[self.states], kind="stable")]
         allowed = relative * max(process.typical_reward, abs(mean[process.start] @ process.start_probability))
         if self.fixed < 0:  # level 0 then stands apart from the others, and is the most prone to cycle
             values[:, 0] = self._nested(CVaR(0), relative / 10)
-        cheap, stalled, least, first, before = 4 * math.ceil(process.duration) + 32, 0, math.inf, 0.0, math.inf
+        cheap_steps, stalled, first_error = 4 * math.ceil(process.duration) + 32, 0, 0.0
+        least = before = math.inf
         while stalled < 60 + 4 * process.duration:
             moved = self._sweep_in_place()
             if (error := moved * process.discount * process.duration) <= allowed:
                 return error
-            progress.report_gap("Risk levels", first := max(first, error), error, allowed)
-            least, stalled = (moved, 0) if moved < least / 2 else (least, stalled + 1)
-            cheap //= 4 if stalled and stalled % 8 == 0 else 1
-            for _ in range(0 if not cheap else 4 if moved > before else 1):
-                if self._follow(chain, cheap, max(moved / 30, allowed / process.duration / 4)) < moved / 30:
-                    break
+            first_error = max(first_error, error)
+            progress.report_gap("Risk levels", first_error, error, allowed)
+            if moved < least / 2:
+                least, stalled = moved, 0
+            else:
+                stalled += 1
+                if stalled % 8 == 0:
+                    cheap_steps //= 4
+            if cheap_steps:
+                enough = max(moved / 30, allowed / process.duration / 4)
+                for _ in range(4 if moved > before else 1):
+                    if self._follow(chain, cheap_steps, enough) < moved / 30:
+                        break
             before = moved
         return math.inf
 

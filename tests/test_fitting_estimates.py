@@ -193,6 +193,8 @@ def test_confusion():
     found = fitting.confusion(LINE, ["nested", "neutral"], participants=4, trials=200, parameters={"tail": 0.2})
     assert found.table.to_numpy().tolist() == [[1, 0], [0, 1]] and found.table.index[0] == "nested"
     assert len(found.plot().texts) == 4
+    uneven = fitting.Confusion(pd.DataFrame([[0.75, 0.25], [0.5, 0.5]]))
+    assert uneven.inversion.to_numpy() == pytest.approx(np.array([[0.6, 1 / 3], [0.4, 2 / 3]]))
 
 
 def test_separation():

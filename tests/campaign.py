@@ -53,7 +53,7 @@ def unconstrained(rng, seed):
     ):
         played = model
     mdp, slack = played.mdp(), 1e-10 * scale
-    with mock.patch("riskmdp.planning.budget._EXACT_EFFORT", rng.choice([0, 10**6])):
+    with mock.patch("riskmdp.planning.budget.EXACT_EFFORT", rng.choice([0, 10**6])):
         best = rm.solve(mdp, objective)
     if nested:
         truth, earned = brute.nested(model, twin), brute.played(played, best.policy, model.horizon, twin)

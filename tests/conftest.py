@@ -18,7 +18,7 @@ def tolerance(request, monkeypatch):
     """Small models are solved exactly by default, so force them down the paths that large ones take too."""
     if request.param == "exact":
         return None
-    monkeypatch.setattr("riskmdp.planning.budget._EXACT_EFFORT", 0)
+    monkeypatch.setattr("riskmdp.planning.budget.EXACT_EFFORT", 0)
     monkeypatch.setattr("riskmdp.planning.following._HISTORIES", 0)
     monkeypatch.setattr("riskmdp.planning.iteration._SMALL", 0)
     monkeypatch.setattr("riskmdp.planning.thresholds._SLIGHT_EFFORT", 0)

@@ -6,6 +6,7 @@ from riskmdp.model.process import Process
 from riskmdp.planning.accuracy import ROUNDING, Tolerance
 from riskmdp.planning.budget import Shortfall
 from riskmdp.planning.curves import Curve
+from riskmdp.planning.enclosing import enclose
 
 # Tails down to this one are resolved about as finely as the mean.
 _FINEST_TAIL = 0.01
@@ -14,7 +15,7 @@ _FINEST_TAIL = 0.01
 def of(process: Process, tolerance: Tolerance) -> tuple[np.ndarray, np.ndarray, float]:
     """For a process with no choices: outcomes, probabilities, and the error in the shortfall below any threshold."""
     shortfall = Shortfall(process, _FINEST_TAIL, tolerance.times(0.5) if process.undiscounted else tolerance)
-    found = shortfall.enclose(_judge)
+    found = enclose(shortfall, _judge)
     if not process.undiscounted:
         return *_hull(found.upper), found.gap
     # There the upper curve keeps a trace of giving up, which is no real outcome.

@@ -12,6 +12,7 @@ from riskmdp.model.process import Process
 from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.budget import Shortfall
 from riskmdp.planning.curves import Curve
+from riskmdp.planning.enclosing import enclose
 from riskmdp.planning.plans import Plan, Rules
 
 _OPENINGS = 5
@@ -29,7 +30,7 @@ def plans(
         low, high = (weight * curve.cvar(np.array(tails)) + (1 - weight) * neutral.low for curve in (upper, lower))
         return low - doubt, high + doubt
 
-    found = shortfall.enclose(judge, with_policy)
+    found = enclose(shortfall, judge, with_policy)
     rules = Rules.by_budget(found.pieces, process.horizon) if with_policy else None
     return [
         Plan(float(low), float(high), None, rules, _openings(found.upper, tail, shortfall.trifle))

@@ -13,6 +13,7 @@ from riskmdp.planning.budget import Shortfall
 from riskmdp.planning.constrained.columns import Question
 from riskmdp.planning.constrained.criteria import Criterion
 from riskmdp.planning.curves import Curve
+from riskmdp.planning.enclosing import enclose
 
 # How much an unmet constraint counts against a bound, in usual sizes of each.
 _FORBIDDING = 1e4
@@ -64,7 +65,7 @@ class Shortfalls:
 
         base, lower = question.constant - price * criterion.limit, Curve(np.zeros(1), np.zeros(1))
         if price:
-            found = shortfall.enclose(judge)
+            found = enclose(shortfall, judge)
             lower, base = found.lower, base + price * weight * max(found.high - judge(found.upper, found.lower)[1], 0)
         if preferring:
             preferred = shortfall.preferred

@@ -110,7 +110,7 @@ def verdicts(seeds):
 
 
 if __name__ == "__main__":
-    parts = np.array_split(np.arange(int(sys.argv[1]), int(sys.argv[2])), joblib.cpu_count())
-    total = sum(joblib.Parallel(-1)(joblib.delayed(verdicts)(part.tolist()) for part in parts), Counter())
+    parts = np.array_split(np.arange(int(sys.argv[1]), int(sys.argv[2])), 100)
+    total = sum(joblib.Parallel(-1, verbose=10)(joblib.delayed(verdicts)(part.tolist()) for part in parts), Counter())
     print(dict(total))
     sys.exit(set(total) != {"right"})

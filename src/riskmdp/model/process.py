@@ -1,7 +1,7 @@
 """A model as the planners see it: no labels, and always rewards to maximise."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -57,6 +57,8 @@ class Process:
     horizon: int | None
     start: np.ndarray
     start_probability: np.ndarray
+    inherited_reward: float | None = field(default=None, kw_only=True)
+    """The typical reward of the process that this one was made from."""
 
     @property
     def layers(self) -> int:
@@ -97,6 +99,8 @@ class Process:
     @cached_property
     def typical_reward(self) -> float:
         """The median size of the rewards that are not 0; a few huge penalties do not move it. 1 if none."""
+        if self.inherited_reward:
+            return self.inherited_reward
         paid = self.graph.reward[self.graph.reward != 0]
         sizes = np.abs(paid[:: 1 + len(paid) // 10_007])
         return float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 1.0

@@ -50,7 +50,7 @@ class Chain:
         )
         edge = policy.decisions.edge[piece] if policy.budget else np.full(len(piece), -np.inf)
         stuck = idle & (np.diff(graph.first_row) > 0)[model_node]
-        return cls(binding, replace(process, graph=left), edge, stuck)
+        return cls(binding, replace(process, graph=left, inherited_reward=process.typical_reward), edge, stuck)
 
     def refuse_if_stuck(self, rows: np.ndarray, states: np.ndarray, step: int) -> None:
         for state in states[self.stuck[rows]][:1]:

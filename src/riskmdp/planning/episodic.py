@@ -11,6 +11,7 @@ from scipy.sparse import csgraph
 
 from riskmdp.measures.mean import Mean
 from riskmdp.model import ragged
+from riskmdp.model.links import links
 from riskmdp.model.process import Graph, Process
 from riskmdp.planning import loops, nested
 from riskmdp.planning.accuracy import Tolerance
@@ -26,7 +27,6 @@ _BEYOND_REACH = 1000
 class Episodic(Process):
     usual_length: float = 1.0
     reach: float = 0.0
-    usual_reward: float = 1.0
 
     @property
     def duration(self) -> float:
@@ -35,10 +35,6 @@ class Episodic(Process):
     @property
     def return_range(self) -> tuple[float, float]:
         return -self.reach, self.reach
-
-    @property
-    def typical_reward(self) -> float:
-        return self.usual_reward
 
 
 class Reshaped:
@@ -84,7 +80,9 @@ class Reshaped:
             np.where(added[row], -reach * (self.source[row] == _GIVE_UP), graph.reward[outcome]),
         )
         start = self.leader[original.start], original.start_probability
-        self.process = Episodic(reshaped, original.size, 1.0, None, *start, length, reach, original.typical_reward)
+        self.process = Episodic(
+            reshaped, original.size, 1.0, None, *start, length, reach, inherited_reward=original.typical_reward
+        )
 
     def restored(self, pieces: Pieces) -> Pieces:
         """Rules for the original. In a merged state, the agent heads for the one that has the chosen row."""
@@ -101,7 +99,7 @@ class Reshaped:
             graph, size, free = self.original.graph, self.original.size, np.flatnonzero(self.free)
             which, outcome = ragged.members(graph.first_outcome, free)
             origin = np.append(graph.successor[outcome], size + np.arange(len(free)))
-            back = loops.links(origin, np.append(size + which, self.owner[free]), size + len(free)).astype(float)
+            back = links(origin, np.append(size + which, self.owner[free]), size + len(free)).astype(float)
             for target in np.unique(goal[away]):
                 heading = away[goal[away] == target]
                 taken[heading] = free[csgraph.breadth_first_order(back, target)[1][state[heading]] - size]

@@ -3,18 +3,14 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse import csgraph
 
 from riskmdp.model import ragged
+from riskmdp.model.links import links, reached
 from riskmdp.model.process import Process
 
 # A smaller chance of leaving is lost when it is taken from 1.
 _NO_CHANCE = 1e-15
-
-
-def links(origin: np.ndarray, target: np.ndarray, size: int) -> Any:
-    return sparse.csr_array((np.ones(len(origin), bool), (origin, target)), (size, size))
 
 
 def classes(origin: np.ndarray, target: np.ndarray, size: int) -> np.ndarray:
@@ -29,12 +25,7 @@ def origins(process: Process) -> np.ndarray:
 
 def reachable(process: Process) -> np.ndarray:
     """For each state, whether the start can lead to it."""
-    root = process.size + 1
-    origin = np.append(origins(process), np.full(len(process.start), root))
-    graph = links(origin, np.append(process.graph.successor, process.start), root + 1)
-    reached = np.zeros(root + 1, bool)
-    reached[csgraph.breadth_first_order(graph, root, return_predecessors=False)] = True
-    return reached[:-2]
+    return reached(origins(process), process.graph.successor, process.size + 1, process.start)[:-1]
 
 
 def cyclic(process: Process, among: np.ndarray) -> np.ndarray:

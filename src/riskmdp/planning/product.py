@@ -110,6 +110,7 @@ def chain(binding: Binding) -> Process:
     start_probability, start = ragged.pooled(
         start_probability[possible], np.searchsorted(layers[0][0], start[possible])
     )
+    process = replace(process, inherited_reward=process.typical_reward)
     return replace(process, graph=graph, size=size, start=start, start_probability=start_probability)
 
 

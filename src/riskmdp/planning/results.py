@@ -10,6 +10,7 @@ import pandas as pd
 
 from riskmdp.measures.nested import Objective
 from riskmdp.model.labels import listing
+from riskmdp.model.wording import counted
 from riskmdp.policies.policy import Policy
 from riskmdp.runtime.shown import Shown
 
@@ -69,7 +70,7 @@ class Distribution(Shown):
         return plots.distribution(self, tail=tail, ax=ax)
 
     def __repr__(self) -> str:
-        return f"Distribution({len(self.outcomes):,} outcomes, mean={self.mean:.6g}, error={self.error:.2g})"
+        return f"Distribution({counted(len(self.outcomes), 'outcome')}, mean={self.mean:.6g}, error={self.error:.2g})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,4 +86,4 @@ class Simulation(Shown):
     """
 
     def __repr__(self) -> str:
-        return f"Simulation({len(self.returns):,} episodes, mean return {self.returns.mean():.6g})"
+        return f"Simulation({counted(len(self.returns), 'episode')}, mean={self.returns.mean():.6g})"

@@ -12,6 +12,7 @@ from riskmdp.errors import InputError
 from riskmdp.model import ragged
 from riskmdp.model.fingerprint import Fingerprint
 from riskmdp.model.labels import Labels
+from riskmdp.model.wording import counted
 from riskmdp.policies.agent import Agent
 from riskmdp.policies.modes import Modes
 from riskmdp.policies.stepping import Budget, Decisions
@@ -107,8 +108,8 @@ class Policy(Shown):
     __iter__ = None  # or Python would iterate by indexing
 
     def __repr__(self) -> str:
-        traits = [f"{len(self.states):,} states"]
-        traits += [f"{self.horizon:,} steps" + ", the last repeated" * self.settles] if self.horizon else []
+        traits = [counted(len(self.states), "state")]
+        traits += [counted(self.horizon, "step") + ", the last repeated" * self.settles] if self.horizon else []
         traits += [f"budget from {self.sign * self.budget.start:.6g}"] if self.budget else []
         traits += [f"remembers {type(self.memory).__name__.lower()}"] if isinstance(self.memory, Modes) else []
         traits += ["randomised"] if len(self.decisions.weight) else []

@@ -133,3 +133,9 @@ def test_a_users_measure_is_refused_where_its_bounds_would_not_hold():
         rm.Nested(Semideviation(5))
     with pytest.raises(ValueError, match=r"Semideviation.*not supported"):
         rm.solve(rm.worlds.line(), Semideviation(0.5))
+
+
+def test_histories_too_unlikely_for_floating_point_still_count():
+    mdp = model((0, "go", 0, 0.99, 0), (0, "go", 0, 0.01, -1), (0, "pay", 0, 1, -2), horizon=300)
+    found = rm.evaluate(mdp, rm.solve(mdp, rm.CVaR(0.1)).policy, rm.Entropic(10))
+    assert holds(found, -30 * np.log(0.99 + 0.01 * np.exp(10)))

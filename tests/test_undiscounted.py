@@ -173,3 +173,7 @@ def test_long_episodes_after_a_free_step(leak):
     mdp = model(*free, ("b", "go", "b", 1 - leak, -1), ("b", "go", "end", leak, -1))
     assert holds(rm.solve(mdp, rm.Mean()), -1, 1e-9)
     assert leak < 1e-3 or holds(rm.solve(mdp, rm.CVaR(0.1)), -10)
+
+
+def test_a_cheap_wait_beside_a_huge_prize_is_no_swing():
+    assert holds(rm.solve(model(("a", "wait", "a", 1, -0.001), ("a", "take", "end", 1, 1e7)), rm.CVaR(0.1)), 1e7)

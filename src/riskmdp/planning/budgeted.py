@@ -50,8 +50,9 @@ class Budgeted:
 
     def whole(self, measure: Measure, optimum: Callable[[Tolerance], float]) -> Bounds:
         """`optimum` gives an upper bound on every policy's value, to a tolerance."""
-        self._refuse_if_endless(measure, isinstance(measure, CVaR))
-        if not self.run.histories.merged:
+        self._refuse_if_endless(measure, isinstance(measure, CVaR) and measure.tail >= 1e-6)
+        histories = self.run.histories
+        if not histories.merged and not (histories.faint and isinstance(measure, Entropic | EVaR | OCE)):
             return self._exactly(measure)
         if isinstance(measure, Entropic):
             low, high = self._nested(measure, self.tolerance, fading=True)[:, 0]

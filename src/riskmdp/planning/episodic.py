@@ -50,9 +50,12 @@ class Reshaped:
         self.leader = np.unique(group, return_index=True)[1][group]
 
         tied = regret <= 1e-9 * (np.abs(values[self.owner]) + original.reward_size)
-        swinging = loops.end_components(original, usable & tied)[0] & (original.reward_size > 0)
-        for row in np.flatnonzero(swinging & loops.reachable(original)[self.owner])[:1]:
-            raise Unbounded(int(self.owner[row]), 0)
+        lasting, loop = loops.end_components(original, usable & tied)
+        state, on_a_loop = loops.origins(original), lasting[ragged.owners(graph.first_outcome)]
+        on_a_loop &= loops.reachable(original)[state]
+        gaining, losing = (state[on_a_loop & (sign * graph.reward > 0)] for sign in (1, -1))
+        for swinging in gaining[np.isin(loop[gaining], loop[losing])][:1]:
+            raise Unbounded(int(swinging), 0)
 
         rows = np.flatnonzero(usable & ~self.free)
         waiting = np.unique(self.leader[self.owner[self.free]])

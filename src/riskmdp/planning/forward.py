@@ -20,6 +20,8 @@ class Histories:
     probabilities: np.ndarray
     merged: bool
     """Whether histories that differ were merged, which makes this an estimate."""
+    faint: bool
+    """Whether some were too unlikely for floating point to follow."""
     finished: bool
     """Whether every history ended before the last step followed."""
     presence: list[np.ndarray]
@@ -36,7 +38,7 @@ def follow(chain: Chain, openings: np.ndarray, steps: int | None, quota: int) ->
     memory.require(200 * quota * process.longest_row, "Following this policy's budget", "Allow a larger tolerance.")
     state, total = np.tile(process.start, len(openings)), np.repeat(openings[0] - openings, len(process.start))
     mass = np.tile(process.start_probability, len(openings)) / len(openings)
-    ended, presence, merged = [], [], False
+    ended, presence, merged, faint = [], [], False, False
     for step in range(steps):
         graph, shift, row = process.at(step), process.discount**step, np.empty(len(state), np.int64)
         with np.errstate(all="ignore"):
@@ -47,6 +49,7 @@ def follow(chain: Chain, openings: np.ndarray, steps: int | None, quota: int) ->
         state, total = graph.successor[outcome].astype(np.int64), total[before] + shift * graph.reward[outcome]
         mass = mass[before] * graph.probability[outcome]
         over, paying = state == process.size, mass @ (graph.reward[outcome] != 0)
+        faint |= bool(mass.min(initial=1) < 1e-290)
         ended.append((mass[over], total[over]))
         live = ~over & (mass > 0)
         state, mass, total = state[live], mass[live], total[live]
@@ -67,7 +70,7 @@ def follow(chain: Chain, openings: np.ndarray, steps: int | None, quota: int) ->
     if merged:
         _, mass, total = _merged(np.zeros(len(mass), np.int64), mass, total, quota // 8)
     mass, total = ragged.pooled(mass[mass > 0], total[mass > 0])
-    return Histories(total, mass, merged, finished, presence)
+    return Histories(total, mass, merged, faint, finished, presence)
 
 
 def _merged(state: np.ndarray, mass: np.ndarray, total: np.ndarray, quota: int) -> tuple[np.ndarray, ...]:

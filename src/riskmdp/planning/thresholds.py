@@ -28,6 +28,15 @@ _ROUNDS = 24
 _SLIGHT_EFFORT, _MOST_EFFORT = 100_000, 20_000_000_000
 
 
+def _out_of_reach(efforts: list[tuple[float, int]], allowed: float) -> bool:
+    """From each round's gap and work: whether, going on as it has, the work would pass the limit."""
+    (gap, work), (earlier_gap, earlier_work) = efforts[-1], efforts[max(len(efforts) - 3, 0)]
+    if work < _MOST_EFFORT / 1000 or len(efforts) < 3 or gap <= allowed:
+        return work > _MOST_EFFORT
+    growth = math.log(work / (earlier_work + 1)) * math.log(gap / allowed)
+    return work > _MOST_EFFORT or growth > math.log(_MOST_EFFORT / work) * math.log(earlier_gap / gap)
+
+
 class Thresholds:
     def __init__(self, process: Process, measure: VaR | OCE, tolerance: Tolerance, with_policy: bool) -> None:
         self.process, self.measure, self.tolerance = process.pooled(), measure, tolerance
@@ -43,6 +52,7 @@ class Thresholds:
         pad = process.typical_reward
         self.bracket = self.floor - pad, self.ceiling + pad
         found, aim, width = None, max(abs(mean), pad) / 8, 0.1
+        efforts: list[tuple[float, int]] = []
         for _ in range(_ROUNDS):
             before = self.spent
             try:
@@ -55,7 +65,8 @@ class Thresholds:
             found = replace(latest if found is None or latest.low >= found.low else found, high=high)
             gap, allowed = found.high - found.low, self.tolerance.allowed(found.low, found.high)
             cheap = process.horizon is not None and self.spent - before < _SLIGHT_EFFORT / 10
-            if (gap <= allowed * (1e-4 if cheap else 1)) or self.spent > _MOST_EFFORT:
+            efforts.append((gap, self.spent - before))
+            if gap <= allowed * (1e-4 if cheap else 1) or _out_of_reach(efforts, allowed):
                 break
             factor = 1e-3 if cheap else min(max(0.7 * allowed / gap, 0.005), 0.6)
             aim, width = min(aim, max(gap * factor, allowed * (1e-4 if cheap else 0.6))), width * factor

@@ -139,3 +139,11 @@ def test_histories_too_unlikely_for_floating_point_still_count():
     mdp = model((0, "go", 0, 0.99, 0), (0, "go", 0, 0.01, -1), (0, "pay", 0, 1, -2), horizon=300)
     found = rm.evaluate(mdp, rm.solve(mdp, rm.CVaR(0.1)).policy, rm.Entropic(10))
     assert holds(found, -30 * np.log(0.99 + 0.01 * np.exp(10)))
+
+
+def test_a_tiny_tail_of_a_policy_with_a_budget():
+    rows = [(0, "wait", 0, 0.1, 0), (0, "wait", "end", 0.9, 0), (0, "bet", 0, 0.25, 1), (0, "bet", 0, 0.75, 0)]
+    mdp = model(*rows, discount=0.5)
+    policy = rm.solve(mdp, rm.CVaR(1e-4)).policy
+    for tail in (1e-4, 1e-6):
+        assert holds(rm.evaluate(mdp, policy, rm.CVaR(tail)), 0)

@@ -177,3 +177,9 @@ def test_long_episodes_after_a_free_step(leak):
 
 def test_a_cheap_wait_beside_a_huge_prize_is_no_swing():
     assert holds(rm.solve(model(("a", "wait", "a", 1, -0.001), ("a", "take", "end", 1, 1e7)), rm.CVaR(0.1)), 1e7)
+
+
+@pytest.mark.parametrize("leak", [0.1, 0.3, 1 / 7])
+def test_nature_lets_go_of_a_free_loop_that_ends_in_a_loss(leak):
+    mdp = model(("a", "go", "a", 1 - leak, 0), ("a", "go", "end", leak, -2))
+    assert holds(rm.solve(mdp, rm.Nested(rm.CVaR(0.5))), -2)

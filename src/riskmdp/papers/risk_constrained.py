@@ -13,6 +13,7 @@ import pandas as pd
 from riskmdp.learning import Learning, PosteriorSampling, PrimalDual, learn
 from riskmdp.measures.entropic import Entropic
 from riskmdp.planning.constrained import AtLeast
+from riskmdp.plots import style
 from riskmdp.plots.learning import learning_curve, strict_sums
 from riskmdp.runtime import files, progress
 from riskmdp.worlds.slides import slides
@@ -32,8 +33,7 @@ def reproduce(folder: Path, episodes: int = 15_000, seeds: int = 2) -> list[Path
         files.write_csv(table, path := folder / f"{name}.csv")
         written.append(path)
     for name, figure in _figures(runs):
-        with files.replacing(path := folder / f"{name}.png") as draft:
-            figure.savefig(draft, dpi=120)
+        style.save(figure, path := folder / f"{name}.png")
         written.append(path)
     return written
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -30,6 +31,8 @@ def tolerance(mdp: MDP, absolute: float | None, relative: float) -> Tolerance:
 
 
 def result(mdp: MDP, objective: Objective, plan: Plan, policy: Policy, wanted: Tolerance) -> Result:
+    if plan.low > plan.high:  # rounding beyond its allowance; the crossing shows how far
+        plan = replace(plan, low=2 * plan.high - plan.low, high=2 * plan.low - plan.high)
     value, other = (float(mdp.sign * bound) + 0.0 for bound in (plan.low, plan.high))
     values = None
     if plan.by_state is not None:

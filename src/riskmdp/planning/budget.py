@@ -81,6 +81,8 @@ class Shortfall:
             self.preferred = nested.solve(preferring, Mean(), Tolerance(None, 1e-10, preferring.typical_reward))
         scale = np.abs(self.neutral.low_by_state).max() + process.typical_reward
         self.rounding = 4 * ROUNDING * scale * process.duration
+        if self.reshaped:  # slopes that cancel near the loss of giving up leave a trace all the way from there
+            self.rounding += ROUNDING * process.return_range[1] / tail
         self.trifle = self.slack = 0.0
         self.judge: Judge
 

@@ -132,14 +132,15 @@ class Budgeted:
             if isinstance(measure, EVaR):
                 price = -math.log(measure.tail)
                 low, high = allowed / 20 / price, (self._estimate(Mean()) - run.least + allowed) / price
-            elif not attempt and self._estimate(measure) - estimate(opening) < allowed / 10:
-                # The policy seems made for this objective, and then its own budget is the one threshold needed.
+            elif attempt == 1 or (not attempt and self._estimate(measure) - estimate(opening) < allowed / 10):
+                # If the policy was made for this objective, its own budget is the one threshold needed.
                 yield bounds(opening, width / 2)[0], optimum(self.tolerance.times(0.7))
+            extent = (0.0, 2 * high, math.inf) if isinstance(measure, EVaR) else (low, high, 1.0)
             at, leeway = concave.around_the_peak(estimate, low, high, allowed)
             below, above = np.array([bounds(x, width * more) for x, more in zip(_reported(at), leeway, strict=True)]).T
             yield (
                 below.max(),
-                concave.ceiling(at, below, above, *((0.0, 2 * high) if isinstance(measure, EVaR) else (low, high))),
+                concave.ceiling(at, below, above, *extent),
             )
 
     def _formula(self, measure: Measure, allowed: float) -> tuple[Callable, Callable]:

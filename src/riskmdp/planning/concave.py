@@ -40,8 +40,11 @@ def around_the_peak(
     return at, np.clip(np.abs(at - centre) / near, 1, 4)
 
 
-def ceiling(at: np.ndarray, below: np.ndarray, above: np.ndarray, low: float, high: float) -> float:
-    """The most that a concave function can be from `low` to `high`: a chord carried on past its end lies above it."""
+def ceiling(at: np.ndarray, below: np.ndarray, above: np.ndarray, low: float, high: float, steepest: float) -> float:
+    """The most that a concave function can be from `low` to `high`: a chord carried on past its end lies above it.
+
+    It rises no faster than `steepest`.
+    """
     edges, greatest = [low, *at, high], float(above.max())
     for stretch in range(len(at) + 1):
         begin, end, lines = edges[stretch], edges[stretch + 1], []
@@ -52,11 +55,12 @@ def ceiling(at: np.ndarray, below: np.ndarray, above: np.ndarray, low: float, hi
         if stretch + 1 < len(at):
             lines.append((end, above[stretch], (below[stretch + 1] - above[stretch]) / (at[stretch + 1] - end)))
         if begin < end:
+            capped = above[stretch - 1] + steepest * (end - begin) if stretch else math.inf
             ends = np.array([[height + slope * (x - origin) for x in (begin, end)] for origin, height, slope in lines])
             most = ends.min(axis=0).max() if lines else math.inf
             if len(lines) == 2 and (apart := ends[0] - ends[1]).prod() < 0:
                 most = max(most, ends[0, 0] + (ends[0, 1] - ends[0, 0]) * apart[0] / (apart[0] - apart[1]))
-            greatest = max(greatest, most)
+            greatest = max(greatest, min(most, capped))
     return greatest
 
 

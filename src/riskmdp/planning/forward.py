@@ -11,7 +11,7 @@ from riskmdp.policies import stepping
 from riskmdp.runtime import memory, progress
 
 # Undiscounted histories are followed until the chance of any further reward is lost in rounding.
-_NO_CHANCE, _MOST_STEPS = 1e-17, 20_000
+_NO_CHANCE, _MOST_STEPS = 1e-17, 100_000
 
 
 @dataclass(frozen=True, eq=False)

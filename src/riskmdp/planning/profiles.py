@@ -56,6 +56,7 @@ class Backup(NamedTuple):
     """Whether heights are probabilities."""
     scale: float = np.inf
     """Above this height, a loss has `leeway`."""
+    plateau: float = np.inf
 
 
 @kernel
@@ -86,6 +87,11 @@ def _row(
     for event in range(events + 1):
         upto = min(merged[0, event], end) if event < events else end
         if upto > x:
+            if upto - x > backup.plateau * backup.shift:  # afresh, as running sums keep a trace of steep slopes
+                height = slope = 0.0
+                for i in range(size):
+                    height += scratch[1, i] * height_at(pieces, cursor[i], x - backup.shift * graph.reward[begin + i])
+                    slope += scratch[1, i] * pieces[SLOPE, cursor[i]]
             if not backup.linear:
                 height = formula(scratch[0, :size], scratch[1, :size], backup.parameters, scratch[2, :size])
             out[X, count], out[HEIGHT, count], out[SLOPE, count] = x, height, slope
@@ -117,7 +123,18 @@ def _room(backup: Backup, width: float, height: float, slope: float) -> float:
         more = leeway(width, height, backup.scale) if height > backup.scale else 0.0
         return backup.side * (width * (backup.tail + min(abs(slope), 1.0)) + more)
     room = width * np.sqrt(abs(height * (backup.tail + height) * (1 - height)))
-    return min(room, abs(1 - height)) + 1e-15 * height if backup.side > 0 else -min(room + 1e-15 * height, abs(height))
+    return (
+        min(room, max(1 - height, 0.0)) + 1e-15 * height
+        if backup.side > 0
+        else -min(room + 1e-15 * height, abs(height))
+    )
+
+
+@inlined
+def _plateau(exact: np.ndarray, piece: int, backup: Backup) -> bool:
+    """A long stretch at one chance is kept as it is, since the tail may be just that chance."""
+    length = exact[X, piece + 1] - exact[X, piece]
+    return length > backup.plateau * backup.shift and abs(exact[SLOPE, piece]) * length < 1e-13
 
 
 @kernel
@@ -126,14 +143,16 @@ def _thin(exact: np.ndarray, count: int, backup: Backup, width: float, out: np.n
     begin = 0
     while begin < count:
         x, slope = exact[X, begin], exact[SLOPE, begin]
-        height = exact[HEIGHT, begin] + _room(backup, width, exact[HEIGHT, begin], slope) / 2
+        height = exact[HEIGHT, begin] + (
+            0.0 if _plateau(exact, begin, backup) else _room(backup, width, exact[HEIGHT, begin], slope) / 2
+        )
         least, most = (-np.inf, np.inf) if backup.linear else (0.0, 0.0)
         end = begin
         while end < count:
             low, high = least, most
             for point in range(max(end, begin + 1), end + 2):
                 true = height_at(exact, end, exact[X, point])
-                room = _room(backup, width, true, exact[SLOPE, end])
+                room = 0.0 if _plateau(exact, end, backup) else _room(backup, width, true, exact[SLOPE, end])
                 rise, inverse = true - height, 1 / (exact[X, point] - x)
                 low, high = max(low, (rise + min(room, 0.0)) * inverse), min(high, (rise + max(room, 0.0)) * inverse)
             if low > high and end > begin:

@@ -69,6 +69,7 @@ class Thresholds:
             if gap <= allowed * (1e-4 if cheap else 1) or _out_of_reach(efforts, allowed):
                 break
             factor = 1e-3 if cheap else min(max(0.7 * allowed / gap, 0.005), 0.6)
+            factor = max(factor, min(efforts[-1][1] / (_MOST_EFFORT / 400), 0.1))  # work can grow as 1 / width
             aim, width = min(aim, max(gap * factor, allowed * (1e-4 if cheap else 0.6))), width * factor
         assert found is not None
         return found
@@ -92,6 +93,8 @@ class Thresholds:
             tail, loss = 1.0, losses.of_utility(measure, low - rest[-1], high - rest[1], width / 4, scale)
             widths = np.full((steps, process.size + 1), width / min(steps, 4 * process.duration))
         backup = profiles.Backup(0.0, 1.0, 1.0, True, np.zeros(0), 1.0, tail, isinstance(measure, VaR), scale)
+        if isinstance(measure, VaR):
+            backup = backup._replace(plateau=process.typical_reward / 4)
         upper, lower = (
             backward.Profiles(
                 process, backup._replace(side=s), Mean().pointer, loss[s], losses.shifted(loss[s], rest[s])
@@ -131,10 +134,11 @@ class Thresholds:
         tail = self.measure.tail * (1 + TIE)
 
         def crossing(edges: np.ndarray, left: np.ndarray, right: np.ndarray) -> float:
-            for piece in np.flatnonzero(np.maximum(left, right) > tail)[:1]:
-                share = 0.0 if left[piece] > tail else (tail - left[piece]) / (right[piece] - left[piece])
+            """The last threshold within the tail. Rounding on a steep piece can fake an earlier one."""
+            for piece in np.flatnonzero(np.minimum(left, right) <= tail)[-1:]:
+                share = 1.0 if right[piece] <= tail else (tail - left[piece]) / (right[piece] - left[piece])
                 return edges[piece] + share * (edges[piece + 1] - edges[piece])
-            return edges[-1]
+            return edges[0]
 
         low, high = crossing(*upper), crossing(*lower)
         bracket = (low, high)

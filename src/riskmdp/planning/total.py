@@ -111,13 +111,15 @@ class _Total:
             if discount < 1 and turn < _NEWTON_STEPS // 10:
                 self._improve(backups)
             scores, weights, paid = self._linearised(backups)
-            self.noise[nodes] = ROUNDING * (np.abs(values[nodes]) + weights @ np.abs(values) + paid) + 1e-300
+            self.noise[nodes] = ROUNDING * (np.abs(values[nodes]) + weights @ np.abs(values) + paid)
             among = discount * weights[:, nodes]
             trapped = loops.closed(among) if discount == 1 else np.zeros(len(nodes), bool)
             if (paid[trapped] > 0).any():
                 self.restless = int(nodes[trapped & (paid > 0)][0])
                 return None
-            residual = np.where(trapped, 0, scores) - values[nodes]
+            # Being held for ever is worth 0. Below that, nature holds on only because rounding broke a tie.
+            held = np.minimum(values[nodes], 0)
+            residual = np.where(trapped, held, scores) - values[nodes]
             among.data[np.repeat(trapped, np.diff(among.indptr))] = 0
             if (np.abs(np.stack([residual, scores - values[nodes]])) <= self._floor()).all():
                 if not self._improve(backups):
@@ -127,7 +129,7 @@ class _Total:
             elif (change := linear.solve(among, residual)) is None or not np.abs(change).max() < _INFINITE:
                 return None
             else:
-                values[nodes] = np.where(trapped, 0, values[nodes] + change)
+                values[nodes] = np.where(trapped, held, values[nodes] + change)
         return None if len(nodes) else np.zeros(0)
 
     def _floor(self) -> np.ndarray:

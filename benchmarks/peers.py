@@ -22,15 +22,15 @@ def stormpy(model):
     import stormpy as storm
 
     rows, size = model.transitions.tocoo(), model.transitions.shape[1]
-    builder = storm.SparseMatrixBuilder(*rows.shape, rows.nnz, True, True, size)
+    builder = storm.datastructures.SparseMatrixBuilder[float](*rows.shape, rows.nnz, True, True, size)
     builder.add_next_values(rows.row.tolist(), rows.col.tolist(), rows.data.tolist(), _first_rows(model)[:-1].tolist())
-    labels = storm.StateLabeling(size)
+    labels = storm.models.StateLabeling(size)
     labels.add_label("init")
     labels.add_label_to_state("init", model.start)
-    rewards = {"": storm.SparseRewardModel(optional_state_action_reward_vector=model.rewards.tolist())}
-    problem = storm.SparseMdp(storm.SparseModelComponents(builder.build(), labels, rewards))
+    rewards = {"": storm.models.SparseRewardModel[float](optional_state_action_reward_vector=model.rewards.tolist())}
+    problem = storm.models.SparseMdp[float](storm.models.SparseModelComponents[float](builder.build(), labels, rewards))
     (question,) = storm.parse_properties(f"Rmax=? [Cdiscount={model.discount}]")
-    return lambda: storm.model_checking(problem, question).at(model.start)
+    return lambda: storm.model_checking(problem, question)[model.start].value
 
 
 def mdpsolver(model):

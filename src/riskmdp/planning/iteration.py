@@ -123,7 +123,7 @@ class Iteration:
         self._sweep(self.nodes, values, values, self.choice)
         return values
 
-    def _in_turn(self, values: np.ndarray, rethink: tuple[int, ...] = (1, 2, 4, 16)) -> np.ndarray:
+    def _in_turn(self, values: np.ndarray, rethink: tuple[int, ...] = (2, 16)) -> np.ndarray:
         """Gauss-Seidel rounds, until the bounds are worth taking. The rounds in `rethink` choose a new order."""
         order, rank = self._ranked(self.nodes[::-1])
         stride, change = np.empty(self.process.size), np.zeros(self.process.size)
@@ -139,7 +139,7 @@ class Iteration:
                 sweeps.strides(self.chain, rank, self.patience.daring, stride)
                 most = max(1, min(self.patience.sweeps, _WORK_PER_CALL // len(self.chain.weight)))
                 before = values.copy()
-                first, last = sweeps.relax(self.chain, order, stride, values, most, max(moved / 20, aim / 8), change)
+                first, last = sweeps.relax(self.chain, order, stride, values, most, max(moved / 10, aim / 8), change)
                 if self.patience.daring and not last <= 2 * first:
                     self.patience.overshot()
                     values = before

@@ -66,7 +66,7 @@ def solve_with_best_mean(process: Process, measure: Measure, tolerance: Toleranc
     if not behind(Backups(process, Mean()).scores(marks))[loss <= slack].any():
         return found
     tied = process.graph._replace(mean_reward=np.where(loss <= slack, process.graph.mean_reward, -np.inf))
-    rough = Tolerance(None, 1e-3, process.typical_reward)
+    rough = Tolerance(None, 2e-3 * process.duration, process.typical_reward)  # until a sweep moves values by 0.1%
     choice = Iteration(Backups(replace(process, graph=tied), Mean()), rough).rough_choice(
         found.low_by_state, found.choice
     )

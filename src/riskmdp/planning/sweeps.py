@@ -99,7 +99,7 @@ def sweep(
             best = row_risk(graph, held, rule, formula, source, scratch)
             _hold(graph, node, held, best, rule, source, chain, scratch)
         for row in range(graph.first_row[node], graph.first_row[node + 1]):
-            if row == held:
+            if row == held or graph.mean_reward[row] == -np.inf:  # that marks a row as closed
                 continue
             value = row_mean(graph, row, rule.discount, source)
             if not rule.neutral and not (rule.averse and value <= best):

@@ -80,7 +80,7 @@ def mean(atoms):
 
 
 def var(atoms, tail):
-    return max(t for t, _ in atoms if sum(p for value, p in atoms if value < t - 1e-13 * abs(t)) <= tail * (1 + 1e-12))
+    return max(t for t, _ in atoms if sum(p for value, p in atoms if value < t - 1e-13 * abs(t)) <= tail * (1 + 5e-14))
 
 
 def entropic(atoms, aversion):

@@ -116,6 +116,7 @@ def test_closed_forms():
     assert [-rm.EVaR(tail)([0, -1]) for tail in (0.2, 0.5, 0.75, 1)] == pytest.approx([1, 1, 0.859723, 0.5], abs=1e-6)
     assert -rm.Entropic(1)([-1000, -1001]) == pytest.approx(1000.620115, abs=1e-6)
     assert [-rm.CVaR(tail)(-np.arange(1, 11)) for tail in (0.05, 0.25)] == pytest.approx([10, 9.2])
+    assert [rm.VaR(0.3)(np.arange(size)) for size in (10, 1000, 100_000)] == [3, 300, 30_000]
     assert rm.VaR(0.3)([1, 2, 3], [0.1, 0.2, 0.7]) == 3
     assert rm.OCE(lambda x: -math.expm1(-x))([-1000, -1001]) == pytest.approx(-1000.620115, abs=1e-6)
 

@@ -8,7 +8,7 @@ from riskmdp.errors import InputError
 from riskmdp.measures.tails import TailMeasure, tail_edge
 
 # A probability within this share of the tail counts as equal to it, so that 0.1 + 0.2 is a tail of 0.3.
-TIE = 1e-12
+TIE = 5e-14
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,8 @@ class VaR(TailMeasure):
 
     @staticmethod
     def formula(values: np.ndarray, probabilities: np.ndarray, parameters: np.ndarray, weights: np.ndarray) -> float:
-        edge, _, equal = tail_edge(values, probabilities, parameters[0] * (1 + TIE))
+        tie = max(TIE, len(values) * 2.0**-53)  # a long sum rounds more
+        edge, _, equal = tail_edge(values, probabilities, parameters[0] * (1 + tie))
         for i in range(len(values)):
             weights[i] = probabilities[i] / equal if values[i] == edge else 0.0
         return edge

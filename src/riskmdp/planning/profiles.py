@@ -95,7 +95,7 @@ def _row(
             if not backup.linear:
                 height = formula(scratch[0, :size], scratch[1, :size], backup.parameters, scratch[2, :size])
             out[X, count], out[HEIGHT, count], out[SLOPE, count] = x, height, slope
-            if backup.chance and height > 1 - 1e-13:  # certain, so that hopeless rows tie
+            if backup.chance and height > 1 - 1e-14:  # certain, so that hopeless rows tie
                 out[HEIGHT, count], out[SLOPE, count] = 1.0, 0.0
             x, height, count = upto, height + slope * (upto - x), count + 1
         if event < events:

@@ -128,7 +128,7 @@ def _outer_curves(shortfall: Shortfall, nodes: np.ndarray, regret: float) -> lis
     lower = shortfall.neutral.high_by_state[nodes, None], np.ones((len(nodes), 1))
     if shortfall.reshaped:
         return [(np.full((len(nodes), 1), floor), lower[1]), lower]
-    worst = shortfall.safest.low_by_state[nodes]
+    worst = np.maximum(shortfall.safest.low_by_state[nodes], floor)  # or rounding could put knots out of order
     mean = np.maximum(shortfall.neutral.low_by_state[nodes], worst)
     if (
         shortfall.preferred is not shortfall.neutral

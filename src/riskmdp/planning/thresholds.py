@@ -150,5 +150,6 @@ class Thresholds:
         at, worth = np.append(upper[0][:-1], upper[0][1:]), -np.append(upper[1], upper[2])
         best = np.argmax(worth := worth + at)
         hopes = np.maximum(lower[0][:-1] - lower[1], lower[0][1:] - lower[2])
-        possible = np.flatnonzero(hopes >= min(worth[best], hopes.max()))
+        noise = 1e-9 * (abs(worth[best]) + abs(at[best]) + self.process.typical_reward)  # the two sides may agree
+        possible = np.flatnonzero(hopes >= min(worth[best], hopes.max()) - noise)
         return at[best], worth[best], hopes.max(), (lower[0][possible[0]], lower[0][possible[-1] + 1])

@@ -6,6 +6,10 @@ import numpy as np
 
 # The relative error allowed for floating-point arithmetic in one backup.
 ROUNDING = 16 * 2.0**-53
+# Stand-ins for infinity that measures can do arithmetic on. A chance of ruin outweighs any chance of riches.
+RUIN, RICHES = -1e200, 1e150
+# Anything larger than this came from one of those.
+INFINITE = 1e120
 
 
 def corridor_widths(influence: np.ndarray) -> np.ndarray:
@@ -30,7 +34,7 @@ class Tolerance:
         return self.relative * max(low, -high, self.typical_reward)
 
     def met(self, low: float, high: float) -> bool:
-        return high - low <= self.allowed(low, high) and high - low < 1e120
+        return high - low <= self.allowed(low, high) and high - low < INFINITE
 
     def times(self, factor: float) -> "Tolerance":
         absolute = None if self.absolute is None else self.absolute * factor

@@ -14,7 +14,7 @@ from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.evar import EVaR
 from riskmdp.measures.nested import Objective
 from riskmdp.model.mdp import MDP
-from riskmdp.planning.accuracy import Tolerance
+from riskmdp.planning.accuracy import INFINITE, Tolerance
 from riskmdp.planning.plans import Plan, Unbounded
 from riskmdp.planning.results import Distribution, Result
 from riskmdp.policies.policy import Policy
@@ -47,7 +47,7 @@ def checked(answer: Answer, plan: Plan, wanted: Tolerance) -> Answer:
     gap = plan.high - plan.low
     if wanted.met(plan.low, plan.high):
         return answer
-    if not gap < 1e120:
+    if not gap < INFINITE:
         raise NotConverged("No finite bounds could be proved. Give the model a horizon, or a lower discount.", answer)
     raise NotConverged(
         f"The gap is {gap:.3g}, and floating point, memory or the limit on work keeps it from reaching "

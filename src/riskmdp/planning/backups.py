@@ -6,10 +6,9 @@ from riskmdp.measures.base import Measure
 from riskmdp.measures.mean import Mean
 from riskmdp.model.process import Process
 from riskmdp.planning import sweeps
+from riskmdp.planning.accuracy import RICHES, RUIN
 from riskmdp.runtime import progress, threads
 
-# Stand-ins for infinity that measures can do arithmetic on. A chance of ruin outweighs any chance of riches.
-RUIN, RICHES = -1e200, 1e150
 _WORK_PER_CALL = 5_000_000
 
 

@@ -95,7 +95,7 @@ class Aversions:
 
     def _learn(self, z: float, allowed: float) -> None:
         try:
-            with progress.listening(lambda *_: None):
+            with progress.quiet():
                 found = self.entropic(1 / z, self._share(allowed))
             self.known[z] = found.low, found.high
         except Unbounded as endless:

@@ -91,7 +91,7 @@ def compare(mdp: MDP, objectives: Iterable[Objective], *, tolerance: float | Non
 
     def cell(result: Result, objective: Objective) -> float:
         try:
-            with progress.listening(lambda *_: None):
+            with progress.quiet():
                 own = objective == result.objective
                 return result.value if own else evaluate(mdp, result.policy, objective, tolerance=tolerance).value
         except InputError as refusal:

@@ -19,15 +19,14 @@ from scipy import sparse
 from riskmdp.model import ragged
 from riskmdp.model.process import Process
 from riskmdp.planning import linear, loops, sweeps
-from riskmdp.planning.accuracy import ROUNDING, Tolerance
-from riskmdp.planning.backups import RICHES, RUIN, Backups
+from riskmdp.planning.accuracy import INFINITE, RICHES, ROUNDING, RUIN, Tolerance
+from riskmdp.planning.backups import Backups
 from riskmdp.planning.iteration import Iteration
 from riskmdp.planning.plans import Unbounded
 from riskmdp.runtime import progress
 
 Solution = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-_INFINITE = 1e120
 _LEAKS = (1e-3, 1e-6, 1e-9, 1e-12)
 _NEWTON_STEPS = 300
 _WARM_START_FROM = 2000
@@ -72,7 +71,7 @@ class _Total:
             self._newton(self._leaking(leak))
             while self._set_aside_infinite():
                 self._newton(self._leaking(leak))
-            if abs(start := self.backups.at_start(self.values)) > _INFINITE:
+            if abs(start := self.backups.at_start(self.values)) > INFINITE:
                 raise self._cause(int(np.sign(start)))
             held = self.values.copy(), self.choice.copy()
             if found := self._finished():
@@ -126,7 +125,7 @@ class _Total:
                     return linear.solve(among, 2 * np.abs(residual) + self.noise[nodes]) if discount == 1 else residual
             elif turn > _NEWTON_STEPS // 2 and turn % 8:  # plain backups, for measures that are not concave
                 values[nodes] = scores
-            elif (change := linear.solve(among, residual)) is None or not np.abs(change).max() < _INFINITE:
+            elif (change := linear.solve(among, residual)) is None or not np.abs(change).max() < INFINITE:
                 return None
             else:
                 values[nodes] = np.where(trapped, held, values[nodes] + change)
@@ -161,13 +160,13 @@ class _Total:
     def _set_aside_infinite(self) -> bool:
         values, before = self.values, len(self.nodes)
         for sign, far, other in ((-1, RUIN, RICHES), (1, RICHES, RUIN)):
-            outside = np.where(sign * values > _INFINITE, values, other)
+            outside = np.where(sign * values > INFINITE, values, other)
             found = self._sustained(self.process, sign, self.nodes[sign * values[self.nodes] > 0], values, outside, 16)
             self.infinite_loops += loops.on_cycles(self.process, found).tolist()
             while len(found):
                 values[found], self.nodes = far, np.setdiff1d(self.nodes, found)
                 self._improve(self.backups)
-                found = self.nodes[sign * self.backups.scores(values)[self.choice[self.nodes]] > _INFINITE]
+                found = self.nodes[sign * self.backups.scores(values)[self.choice[self.nodes]] > INFINITE]
         return len(self.nodes) < before
 
     def _certified(self, error: np.ndarray) -> Solution | None:
@@ -190,7 +189,7 @@ class _Total:
                     return None
                 # A set could still be moved by less than the nudge.
                 below, above = below + nudge * (values > 0).any(), above + nudge * (values < 0).any()
-        low = np.where(np.abs(values) > _INFINITE, np.copysign(math.inf, values), values)
+        low = np.where(np.abs(values) > INFINITE, np.copysign(math.inf, values), values)
         high = low.copy()
         low[nodes] -= below
         high[nodes] += above

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 Listener = Callable[[str, float], None]
@@ -17,6 +17,11 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def quiet() -> AbstractContextManager[None]:
+    """For work inside a larger task, whose own progress would only confuse."""
+    return listening(lambda *_: None)
 
 
 def report(task: str, share: float) -> None:

@@ -71,7 +71,7 @@ class Planner(Model):
     def _plan(self, tail: float) -> np.ndarray:
         if (scores := self._plans.get(tail)) is None:
             planner = values.fixed_scores if self.name == "fixed" else values.nested_scores
-            with progress.listening(lambda task, share: None):
+            with progress.quiet():
                 scores = np.concatenate([planner(mdp, tail) for mdp in self.tasks.mdps])
             if len(self._plans) * len(scores) < _SCORES_KEPT:
                 self._plans[tail] = scores

@@ -16,6 +16,8 @@ from riskmdp.runtime import memory, threads
 
 # Knots handled in one call of the kernel, which Ctrl-C has to wait for.
 _EFFORT = 10_000_000
+# What the call itself costs, in knots.
+_CALL = 5000
 _OUTCOMES_PER_PART = 12_000
 _MOST_PARTS = 16
 
@@ -173,7 +175,7 @@ def sweep(
             fresh = done[own.begin[CURRENT, done] != curves.store.begin[CURRENT, done]]
             changed[curves][fresh] = curves.store.changed[fresh] = True
             curves.store.begin[:, done], curves.store.end[:, done] = own.begin[:, done], own.end[:, done]
-            curves.spent += spent
+            curves.spent += spent + _CALL
             if status == knots.NEEDS_STORE:
                 curves.room_per_node += curves.room_per_node // 2
             if status == knots.NEEDS_WORKSPACE:

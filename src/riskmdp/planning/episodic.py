@@ -45,14 +45,13 @@ class Reshaped:
         self.owner, values = ragged.owners(graph.first_row), self.neutral.low_by_state
         with np.errstate(invalid="ignore"):
             regret = values[self.owner] - Backups(original, Mean()).scores(values)
-        usable = np.isfinite(regret)
+        usable = np.isfinite(regret) & loops.reachable(original)[self.owner]
         self.free, group = loops.end_components(original, usable & (original.reward_size == 0))
         self.leader = np.unique(group, return_index=True)[1][group]
 
         tied = regret <= 1e-9 * (np.abs(values[self.owner]) + original.reward_size)
         lasting, loop = loops.end_components(original, usable & tied)
         state, on_a_loop = loops.origins(original), lasting[ragged.owners(graph.first_outcome)]
-        on_a_loop &= loops.reachable(original)[state]
         gaining, losing = (state[on_a_loop & (sign * graph.reward > 0)] for sign in (1, -1))
         for swinging in gaining[np.isin(loop[gaining], loop[losing])][:1]:
             raise Unbounded(int(swinging), 0)
@@ -61,7 +60,7 @@ class Reshaped:
         waiting = np.unique(self.leader[self.owner[self.free]])
         acting = np.union1d(self.leader[self.owner[rows]], waiting)
         best = self.neutral.choice[np.unique(self.owner[usable])]
-        moving = original.keeping(best[~(self.free[best] & (np.abs(values[self.owner[best]]) < 1e-200))])
+        moving = original.keeping(best[~(self.free[best] & (self.neutral.high_by_state * values <= 0)[self.owner[best]])])
         lengths = nested.solve(moving.paying(np.ones(len(moving.graph.reward))), Mean(), close).low_by_state
         length = float(lengths[np.isfinite(lengths)].max()) + 1
         reach = np.abs(graph.reward).max() or 1.0

@@ -127,6 +127,8 @@ def _corridor(
             )
             if task.side > 0:
                 room = min(room, max(apart, 0.0))
+        if task.descending:  # with some to spare, or it would never quite arrive
+            height, room = max(height - width * task.tail / 2, 0.0), room / 2
         count = count if height > 0 else 0
         out[X, count], out[HEIGHT, count], out[2, count] = x, height, room
         count += 1

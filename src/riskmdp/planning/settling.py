@@ -24,6 +24,8 @@ class Settling:
         steps = min(int(14 * process.duration), 2000)
         weight = sum(influence(process, shortfall.tail, steps), np.full(process.size + 1, process.discount**steps))
         self.widths = corridor_widths(weight / weight.max())
+        # A small model with long episodes is gone over many times in each sweep, or the calls would cost the most.
+        self.laps = int(max(1, min(process.duration / 16, 4000 / process.outcomes_per_step)))
         self.preference = shortfall.means.scores(shortfall.preferred.low_by_state)
 
     def run(self) -> Enclosure:
@@ -59,7 +61,8 @@ class Settling:
 
     def _sweeps(self, sides: Sequence[Curves], width: float, effort: float = math.inf) -> Iterator[int]:
         """Sweep until nothing moves, and give the number of curves that each sweep changed."""
-        duration, sifting = self.process.duration, width > 0 and len(sides) > 1 and not self.shortfall.regret
+        laps, sifting = self.laps if width else 1, width > 0 and len(sides) > 1 and not self.shortfall.regret
+        order, duration = np.tile(self.order, laps), self.process.duration / laps
         for done in range(int(40 * duration) + 40):
             # A row that is worse by the whole gap is set aside, and looked at again now and then.
             settings: dict[str, Any] = {
@@ -67,18 +70,16 @@ class Settling:
                 "margin": self.found.gap / width if sifting else 0.0,
             }
             tasks = [(curves, curves.task._replace(**settings)) for curves in sides]
-            yield (
-                changed := sweep(tasks, self.process.graph, self.order, width * self.widths, self.preference, effort)
-            )
-            if not changed:
+            yield (changed := sweep(tasks, self.process.graph, order, width * self.widths, self.preference, effort))
+            if not changed or sides[0].spent > budget.MOST_EFFORT:
                 return
 
     def _settles_unthinned(self) -> bool:
         if len(self.process.graph.reward) > 2000:
             return False
         try:
-            for done, _ in enumerate(self._sweeps([self.upper, self.lower], 0.0, budget.EXACT_EFFORT / 8)):
-                if self.spent + 10_000 * done > budget.EXACT_EFFORT / 4:
+            for _ in self._sweeps([self.upper, self.lower], 0.0, budget.EXACT_EFFORT / 8):
+                if self.spent > budget.EXACT_EFFORT / 4:
                     return False
         except TooLarge:
             return False
@@ -93,7 +94,7 @@ class Settling:
             for changed in self._sweeps([self.upper, self.lower], width):
                 before, found, busiest = self.found.gap, self._judge(), max(busiest, changed)
                 progress.report_gap(budget.TASK, gaps[0], found.gap, shortfall.allowed(found))
-                slowing = before - found.gap < 0.3 * found.gap / duration
+                slowing = before - found.gap < 0.3 * found.gap * self.laps / duration
                 fading = slowing and found.gap < 0.6 * gaps[-1] and changed < 0.7 * busiest
                 if fading or shortfall.met(found) or self.spent > budget.MOST_EFFORT:
                     break
@@ -101,7 +102,7 @@ class Settling:
                 self._come_down(width)
             if (factor := shortfall.narrowing(self.found, gaps, self.spent)) is None:
                 return
-            width, gaps = width * factor, [*gaps, self.found.gap]
+            width, gaps = min(width * factor, self.found.gap / duration), [*gaps, self.found.gap]
             self.upper.task = self.upper.task._replace(regret=shortfall.thrift(self.found, self.upper.task.regret))
 
     def _come_down(self, width: float) -> None:

@@ -82,6 +82,8 @@ class _Total:
         return np.full(len(self.values), -np.inf), np.full(len(self.values), np.inf), self.choice
 
     def _finished(self) -> Solution | None:
+        # A leak leaves a trace of rounding on values that are truly 0, and without it nothing would wear that off.
+        self.values[np.abs(self.values) < 2 * ROUNDING * self.process.typical_reward] = 0.0
         error = self._newton(self.backups)
         return None if error is None else self._certified(error)
 

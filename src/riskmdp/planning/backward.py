@@ -1,7 +1,7 @@
 """Carrying profiles backward through the steps, on one side of the truth."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,22 +14,37 @@ from riskmdp.planning.plans import Pieces
 from riskmdp.runtime import memory, threads
 
 ANY_BUDGET = np.zeros(0)
+_NO_SPAN = np.array([[np.inf], [-np.inf]])
 _MOST_PIECES = 40_000_000
+
+
+class Stage(NamedTuple):
+    """One step, or half of one. `shift` discounts its rewards to the start; `span` and `widths` are by node."""
+
+    graph: Graph
+    shift: float
+    span: np.ndarray
+    widths: np.ndarray
+    menu: profiles.Menu
 
 
 def spans(process: Process, edge: np.ndarray, low: float, high: float, steps: int) -> Iterator[tuple[np.ndarray, ...]]:
     """For each step and one more: the least and greatest discounted budget in each state, and the rows taken."""
     memory.require(60 * steps * process.size, f"Following {steps:,} steps", "Use a shorter horizon.")
-    empty = np.array([[np.inf], [-np.inf]])
-    span = np.tile(empty, process.size + 1)
+    span = np.tile(_NO_SPAN, process.size + 1)
     span[:, process.start] = [[low], [high]]
-    for step in range(steps + 1):
-        graph, onward = process.at(step), np.tile(empty, process.size + 1)
-        used = np.zeros(graph.first_row[-1] - graph.first_row[0], bool)
-        if step < steps:
-            profiles.widen(graph, edge, process.discount**step, span, used, onward)
-        yield span, np.flatnonzero(used) + graph.first_row[0]
+    for step in range(steps):
+        onward, rows = widened(process.at(step), edge, process.discount**step, span, process.size)
+        yield span, rows
         span = onward
+    yield span, np.zeros(0, np.int64)
+
+
+def widened(graph: Graph, edge: np.ndarray, shift: float, span: np.ndarray, successors: int) -> tuple[np.ndarray, ...]:
+    """The successors' spans, and the rows taken."""
+    onward, used = np.tile(_NO_SPAN, successors + 1), np.zeros(graph.first_row[-1] - graph.first_row[0], bool)
+    profiles.widen(graph, edge, shift, span, used, onward)
+    return onward, np.flatnonzero(used) + graph.first_row[0]
 
 
 class Profiles:
@@ -46,11 +61,12 @@ class Profiles:
         self.space = profiles.Space(cursors, np.empty((3, longest)), work, np.zeros(process.size))
         self.room, self.spent = 4096, 0
 
-    def step_back(self, step: int, span: np.ndarray, widths: np.ndarray, menu: profiles.Menu) -> None:
-        self.now, self.chosen = self._backed_up(self.process.at(step), self.process.discount**step, span, widths, menu)
-        first = self.now.first
-        first[-1] = first[-2] + self.ended.shape[1]
-        self.now.pieces[:, first[-2] : first[-1]] = self.ended
+    def step_back(self, stages: Sequence[Stage]) -> None:
+        for stage in stages:
+            self.now, self.chosen = self._backed_up(stage)
+            first = self.now.first
+            first[-1] = first[-2] + self.ended.shape[1]
+            self.now.pieces[:, first[-2] : first[-1]] = self.ended
 
     def at_start(self, low: float, high: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The start's profile over these budgets: its pieces' edges, and its heights at their two ends."""
@@ -59,7 +75,7 @@ class Profiles:
         draw = Graph.of(np.arange(2), np.array([0, count]), process.start, process.start_probability, np.zeros(count))
         self.backup = self.backup._replace(carry=1.0)
         menu = profiles.Menu(ANY_BUDGET, np.zeros(1, np.int64))
-        first, pieces = self._backed_up(draw, 1.0, np.array([[low], [high]]), np.zeros(1), menu)[0]
+        first, pieces = self._backed_up(Stage(draw, 1.0, np.array([[low], [high]]), np.zeros(1), menu))[0]
         x, height, slope = pieces[[X, HEIGHT, SLOPE], : first[1]]
         edges = np.append(x, high)
         return edges, height, height + slope * np.diff(edges)
@@ -75,9 +91,8 @@ class Profiles:
             edge = np.where(items == begin[state], -np.inf, np.nan_to_num(edge / self.process.discount**step))
         return counts, edge, np.where(unreached, otherwise[state], row).astype(np.int64)
 
-    def _backed_up(
-        self, graph: Graph, shift: float, span: np.ndarray, widths: np.ndarray, menu: profiles.Menu
-    ) -> tuple[profiles.Table, profiles.Table]:
+    def _backed_up(self, stage: Stage) -> tuple[profiles.Table, profiles.Table]:
+        graph, shift, span, widths, menu = stage
         backup, state, states = self.backup._replace(shift=shift), 0, len(graph.first_row) - 1
         tables = [profiles.Table(np.zeros(states + 2, np.int64), np.empty((3, self.room))) for _ in range(2)]
         while True:
@@ -100,7 +115,8 @@ class Profiles:
         return pieces
 
 
-def step_back(sides: Sequence[Profiles], step: int, span: np.ndarray, widths: np.ndarray, menu: profiles.Menu) -> None:
-    process = sides[0].process
-    work = 4 * process.outcomes_per_step * sides[0].now.first[-2] / process.size
-    threads.each(lambda side: side.step_back(step, span, widths, menu), sides, work)
+def step_back(sides: Sequence[Profiles], stages: Sequence[Stage]) -> None:
+    """Through the stages, which are given from the last to the first."""
+    first = sides[0].now.first
+    outcomes = sum(np.ptp(stage.graph.first_outcome[stage.graph.first_row[[0, -1]]]) for stage in stages)
+    threads.each(lambda side: side.step_back(stages), sides, 4 * outcomes * first[-2] / len(first))

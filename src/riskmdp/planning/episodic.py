@@ -60,7 +60,9 @@ class Reshaped:
         waiting = np.unique(self.leader[self.owner[self.free]])
         acting = np.union1d(self.leader[self.owner[rows]], waiting)
         best = self.neutral.choice[np.unique(self.owner[usable])]
-        moving = original.keeping(best[~(self.free[best] & (self.neutral.high_by_state * values <= 0)[self.owner[best]])])
+        moving = original.keeping(
+            best[~(self.free[best] & (self.neutral.high_by_state * values <= 0)[self.owner[best]])]
+        )
         lengths = nested.solve(moving.paying(np.ones(len(moving.graph.reward))), Mean(), close).low_by_state
         length = float(lengths[np.isfinite(lengths)].max()) + 1
         reach = np.abs(graph.reward).max() or 1.0

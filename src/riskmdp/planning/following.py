@@ -108,7 +108,7 @@ class Following:
                 widths[widths > self.rest[ABOVE] - self.rest[BELOW]] = np.inf
             for side in sides if fading else ():
                 side.backup = side.backup._replace(parameters=shift * backup.parameters)
-            backward.step_back(sides, step, self.spans[step], widths, menu)
+            backward.step_back(sides, [backward.Stage(process.at(step), shift, self.spans[step], widths, menu)])
         return np.array([self._at_openings(side) for side in sides])
 
     def _at_openings(self, side: backward.Profiles) -> list[float]:

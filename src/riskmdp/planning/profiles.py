@@ -6,6 +6,7 @@ Budgets here are discounted back to the start, so a step shifts them and does no
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64, uint64
 
 from riskmdp.model.process import Graph
 from riskmdp.planning.envelope import HEIGHT, ROW, SLOPE, X, height_at, lower_envelope
@@ -97,6 +98,8 @@ def _row(
             out[X, count], out[HEIGHT, count], out[SLOPE, count] = x, height, slope
             if backup.chance and height > 1 - 1e-14:  # certain, so that hopeless rows tie
                 out[HEIGHT, count], out[SLOPE, count] = 1.0, 0.0
+            elif backup.chance and max(height, height + slope * (upto - x)) < 1e-16 * backup.tail:  # or dust breeds
+                out[HEIGHT, count], out[SLOPE, count] = 0.0, 0.0
             x, height, count = upto, height + slope * (upto - x), count + 1
         if event < events:
             i = int(merged[1, event])
@@ -107,6 +110,29 @@ def _row(
             scratch[0, i] = backup.pay * graph.reward[begin + i] + backup.carry * pieces[HEIGHT, piece]
     out[X, count], out[HEIGHT, count], out[SLOPE, count] = end, 0.0, 0.0
     return count
+
+
+@kernel
+def _sure_row(graph: Graph, row: int, x: float, end: float, backup: Backup, later: Table, out: np.ndarray) -> int:
+    """As `_row`, for the least loss where a row has one outcome, whose profile need only be moved."""
+    first, pieces = later
+    outcome = graph.first_outcome[row]
+    successor, spent = graph.successor[outcome], backup.shift * graph.reward[outcome]
+    piece, last = (find_piece(first, pieces[X], successor, x - spent), first[successor + 1] - 1)
+    if last - piece + 4 > out.shape[1]:
+        return -1
+    count, height = uint64(0), height_at(pieces, piece, x - spent)
+    for i in range(uint64(piece), uint64(last)):
+        upto = pieces[X, i + uint64(1)] + spent
+        if upto >= end:
+            break
+        out[X, count], out[HEIGHT, count], out[SLOPE, count] = x, height, pieces[SLOPE, i]
+        count += uint64(upto > x)
+        x, height, piece = max(x, upto), pieces[HEIGHT, i + uint64(1)], piece + 1
+    out[X, count], out[HEIGHT, count], out[SLOPE, count] = x, height, pieces[SLOPE, piece]
+    count += uint64(1)
+    out[X, count], out[HEIGHT, count], out[SLOPE, count] = end, 0.0, 0.0
+    return int64(count)
 
 
 @inlined
@@ -201,8 +227,8 @@ def step_back(
         )
         exact, spare, count, filled, picked = work[2], work[3], 0, now.first[state], chosen.first[state]
         if x < high and first_row == last_row:  # as good as ended
-            ended = later.first[states]
-            count = later.first[states + 1] - ended
+            ended = later.first[-2]
+            count = later.first[-1] - ended
             if filled + count + spare_room > now.pieces.shape[1]:
                 return state, spent, NEEDS_ROOM
             for i in range(count):
@@ -219,7 +245,10 @@ def step_back(
                     count, x = _row(graph, row, x, end, backup, formula, later, space, count), end
             else:
                 tried = menu.order[row - graph.first_row[0]]
-                length = _row(graph, tried, x, high, backup, formula, later, space, 0)
+                if graph.first_outcome[tried + 1] - graph.first_outcome[tried] == 1:
+                    length = _sure_row(graph, tried, x, high, backup, later, work[2])
+                else:
+                    length = _row(graph, tried, x, high, backup, formula, later, space, 0)
                 exact = work[4] if row == first_row else exact
                 count = -1 if length < 0 else lower_envelope(exact, count, work[2], length + 1, tried, 0.0, spare)
                 exact, spare, spent = spare, exact, spent + length

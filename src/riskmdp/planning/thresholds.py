@@ -16,7 +16,7 @@ from riskmdp.measures.oce import OCE
 from riskmdp.measures.var import TIE, VaR
 from riskmdp.model import ragged
 from riskmdp.model.process import Process
-from riskmdp.planning import backward, losses, nested, profiles
+from riskmdp.planning import afterstates, backward, losses, nested, profiles
 from riskmdp.planning.accuracy import ROUNDING, Tolerance, corridor_widths
 from riskmdp.planning.backups import Backups
 from riskmdp.planning.influence import influence
@@ -45,6 +45,7 @@ class Thresholds:
         self.means = Backups(self.process, Mean())
         self.neutral = nested.solve(self.process, Mean(), Tolerance(None, 1e-6, process.typical_reward))
         self.owner = ragged.owners(process.graph.first_row)
+        self.halves = afterstates.halves(self.process)
         self.spent = 0
 
     def solve(self) -> Plan:
@@ -108,7 +109,8 @@ class Thresholds:
         for step in reversed(range(steps)):
             if process.horizon:
                 menu, means = self._menu(means[0], step), self.means.step_back(step, means, choice)
-            backward.step_back([upper, lower], step, spans[step], widths[step], menu)
+            whole = backward.Stage(process.at(step), process.discount**step, spans[step], widths[step], menu)
+            backward.step_back([upper, lower], self._stages(whole))
             layers += [upper.choices(step, choice)] if self.with_policy else []
             progress.report("Closing the gap", 1 - step / steps)
         self.spent += upper.spent + lower.spent
@@ -122,6 +124,19 @@ class Thresholds:
             layers.insert(0, (np.ones(process.size, np.int64), np.full(process.size, -np.inf), choice))
         rules = Rules.by_budget(layers[::-1], len(layers)) if self.with_policy else None
         return Plan(float(low - 2 * trifle), float(high + trifle), None, rules, (float(threshold - trifle),))
+
+    def _stages(self, whole: backward.Stage) -> list[backward.Stage]:
+        if self.halves is None:
+            return [whole]
+        (choosing, drawing), count = self.halves, len(self.halves.drawing.mean_reward)
+        span, _ = backward.widened(choosing, backward.ANY_BUDGET, whole.shift, whole.span, count)
+        widths = np.full(count, np.inf)
+        np.minimum.at(widths, choosing.successor, whole.widths[self.owner])
+        menu = profiles.Menu(backward.ANY_BUDGET, np.arange(count))
+        return [
+            backward.Stage(drawing, whole.shift, span, widths / 2, menu),
+            whole._replace(graph=choosing, widths=whole.widths / 2),
+        ]
 
     def _menu(self, means: np.ndarray, step: int) -> profiles.Menu:
         """Each state's rows, the best mean first, which is the one that a tie leaves chosen."""

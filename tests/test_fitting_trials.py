@@ -175,3 +175,24 @@ def test_the_command_line_keeps_the_trials_safe(trials, tmp_path, capsys):
     assert "would destroy" in capsys.readouterr().err
     assert main(["fit", str(path), "--task", "line"]) == 2
     assert "transition in line 3" in capsys.readouterr().err
+
+
+def test_a_held_lapse_counts_in_the_likelihood(trials):
+    agent = {"tail": 0.4, "inverse_temperature": 2}
+    assert Likelihood(trials, LINE, hold={"lapse": 0.2})(agent) == Likelihood(trials, LINE)(agent, lapse=0.2)
+
+
+def test_names_that_differ_by_a_prime_are_two_columns(trials):
+    primed = trials.rename(columns={"state": "s", "next_state": "s'"})
+    assert score(primed, columns={"state": "s", "next_state": "s'"}) == score(trials)
+
+
+def test_the_last_action_carries_over_in_the_order_played(trials):
+    episode, second = trials["episode"], trials["participant"] == 2
+    counterbalanced = trials.assign(episode=episode.where(~second, 99 - episode).map("block {}".format))
+    assert score(counterbalanced) == pytest.approx(score(trials))
+    interleaved = trials.assign(condition=episode % 2)
+    in_blocks = trials.assign(episode=episode % 6, condition=(episode // 6 + second) % 3)
+    for table in (interleaved, in_blocks):
+        found = rm.fit(table, LINE, stickiness=True, hold=AGENT, by_condition=False, confidence=None)
+        assert found.participants["log_likelihood"].sum() == pytest.approx(score(trials, model="nested"))

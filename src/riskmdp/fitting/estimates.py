@@ -41,7 +41,8 @@ def estimate(
             ends = profiles.intervals(search, confidence)
         if not math.isfinite(search.best.value):
             raise ValueError("The likelihood is not finite. Narrow the bounds.")
-    except Exception as error:  # whatever went wrong, the other participants' fits are worth keeping
+    # The other participants' fits are worth keeping. Not every error, as Numba can turn Ctrl-C into another kind.
+    except (ArithmeticError, LookupError, MemoryError, RuntimeError, ValueError) as error:
         return Estimate(np.full(size, np.nan), np.nan, ends, error=str(error) or type(error).__name__)
     tails = model.space.natural(search.above(search.best.value - EQUAL)[0])[:, model.space.names.index("tail")]
     return Estimate(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riskmdp.errors import InputError, count, number
-from riskmdp.fitting import checks, estimates, parallel, search, shrinkage
+from riskmdp.fitting import checks, estimates, search, shrinkage
 from riskmdp.fitting.catalogue import model_for
 from riskmdp.fitting.estimates import Estimate
 from riskmdp.fitting.models import Model, Subject
@@ -18,6 +18,7 @@ from riskmdp.fitting.records import Records
 from riskmdp.fitting.search import Prior
 from riskmdp.model.labels import listing
 from riskmdp.model.wording import counted
+from riskmdp.runtime import jobs
 
 _MOST_STARTS = 10_000
 
@@ -137,8 +138,13 @@ class _Study:
             self.groups.setdefault(subject.key.get("condition"), []).append(position)
 
     def estimated(self, task: str, confidence: float | None, priors: Mapping[Hashable, Prior]) -> list[Estimate]:
-        jobs = [(self.model, x, self.starts, confidence, priors.get(x.key.get("condition"))) for x in self.subjects]
-        return parallel.each(estimates.estimate, jobs, self.workers, self.model.useful_threads, task)
+        calls = [(self.model, x, self.starts, confidence, priors.get(x.key.get("condition"))) for x in self.subjects]
+        try:
+            # Threads start at once, and share the plans.
+            return jobs.each(estimates.estimate, calls, task, self.workers, self.model.useful_threads, "threads")
+        except BaseException:
+            self.model.abandoned = True
+            raise
 
     def summary(self, table: pd.DataFrame) -> pd.DataFrame:
         rows = [

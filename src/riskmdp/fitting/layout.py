@@ -1,11 +1,11 @@
 """Which column of a table of trials is which."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from riskmdp.errors import InputError
+from riskmdp.model.columns import bare
 from riskmdp.model.labels import listing
 
 _OTHER_SPELLINGS = {
@@ -13,10 +13,6 @@ _OTHER_SPELLINGS = {
     "action": ("choice",),
     "episode": ("game", "round"),
 }
-
-
-def _bare(name: Any) -> str:
-    return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
 @dataclass(frozen=True)
@@ -29,13 +25,13 @@ class Layout:
 
     def roles(self, header: list[Any], columns: Mapping[str, str]) -> list[str]:
         """Our name for each column, or "". A name that the user maps comes first, then ours, then other spellings."""
-        bare = [_bare(name) for name in header]
-        role_of = {_bare(theirs): ours for ours, theirs in columns.items()}
+        names = list(map(bare, header))
+        role_of = {bare(theirs): ours for ours, theirs in columns.items()}
         for role in (*self.required, *self.optional):
-            spellings = (_bare(role), *_OTHER_SPELLINGS.get(role, ()))
-            if role not in columns and (found := [name for name in spellings if name in bare and name not in role_of]):
+            spellings = (bare(role), *_OTHER_SPELLINGS.get(role, ()))
+            if role not in columns and (found := [name for name in spellings if name in names and name not in role_of]):
                 role_of[found[0]] = role
-        return [role_of.get(name, "") for name in bare]
+        return [role_of.get(name, "") for name in names]
 
     def mapping(self, columns: Any) -> dict[str, str]:
         if not isinstance(columns, Mapping | None):

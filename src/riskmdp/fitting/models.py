@@ -49,6 +49,8 @@ class Model(ABC):
 
     useful_threads = 8
     """More would only queue for the interpreter."""
+    abandoned = False
+    """Ctrl-C reaches only the main thread, which sets this to stop the others."""
 
     @abstractmethod
     def subjects(self, records: Records) -> list[Subject]: ...
@@ -93,6 +95,10 @@ class Model(ABC):
     @property
     def fitted(self) -> list[str]:
         return [name for name in self.shown if self.space.free[self.space.names.index(name)]]
+
+    def stop_if_abandoned(self) -> None:
+        if self.abandoned:
+            raise RuntimeError("The fit was interrupted.")
 
     def checked(self, given: Any, role: str) -> dict[str, Any]:
         """Something for each of some parameters. A table's row may carry other entries too."""

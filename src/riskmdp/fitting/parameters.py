@@ -1,7 +1,7 @@
 """A model's parameters, and the space that a fit searches."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -49,6 +49,14 @@ class Space:
     """
 
     parameters: tuple[Parameter, ...]
+
+    @classmethod
+    def of(cls, parameters: Iterable[Parameter], held: Mapping[str, float]) -> "Space":
+        """With some parameters held, in fits and in simulations."""
+        spans = {name: (value, value) for name, value in held.items()}
+        return cls(
+            tuple(replace(p, bounds=spans[p.name], typical=spans[p.name]) if p.name in held else p for p in parameters)
+        )
 
     def bounded(self, bounds: Mapping[str, Any], hold: Mapping[str, Any]) -> "Space":
         def narrowed(parameter: Parameter) -> Parameter:
@@ -99,8 +107,8 @@ class Space:
 
     def point(self, given: Mapping[str, Any]) -> np.ndarray:
         """Parameters given by name. Those that are held may be left out, and so may a lapse rate of 0."""
-        given = {"lapse": 0, **given}
-        if absent := [name for name, free in zip(self.names, self.free, strict=True) if free and name not in given]:
+        needed = [name for name, free in zip(self.names, self.free, strict=True) if free and name != "lapse"]
+        if absent := [name for name in needed if name not in given]:
             raise InputError(f"Give a value for {listing(absent)}.")
         return np.array([number(p.name, given.get(p.name, p.bounds[0]), *p.allowed) for p in self.parameters])
 

@@ -88,13 +88,18 @@ class Records:
         return cells.numbers(column, role, self.locate, cells.uses_decimal_commas([column]))
 
     def rank(self, role: str) -> np.ndarray:
-        """A number to sort by: the cells' own if they are numbers, and otherwise their order of appearance."""
+        """A number to sort by: the cells' own if they are numbers, and otherwise as each participant meets them."""
         codes, values = self.filled(role)
         with suppress(TypeError, ValueError):
             numbers = np.array(values, float)
             if numbers.ndim == 1 and len(np.unique(numbers)) == len(values):
                 return numbers.argsort().argsort()[codes]
-        return codes
+        return self.first_met(role)
+
+    def first_met(self, role: str) -> np.ndarray:
+        """A number for each participant's values, in order of appearance."""
+        codes, values = self.filled(role)
+        return pd.factorize(self.filled("participant")[0] * len(values) + codes)[0]
 
     def groups(self, order: np.ndarray) -> Iterator[tuple[dict[str, Hashable], np.ndarray]]:
         """Each subject's key and positions, as they come in `order`."""

@@ -69,6 +69,7 @@ class Search:
 
     def climb(self, points: np.ndarray, box: np.ndarray, tolerance: float, floor: float = -np.inf) -> Spot:
         """Take each point, brought within the box, to its peak in the smooth parameters. Returns the highest."""
+        self.model.stop_if_abandoned()
         points = np.minimum(np.maximum(points, box[0]), box[1])
         rough, natural = self.space.rough, self.space.natural(points)
         centre, precision = self.prior or (self.nothing, self.nothing)

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmdp.model.process import Graph
+from riskmdp.model.process import Graph, Process
 from riskmdp.policies.stepping import draw
-from riskmdp.runtime.jit import allocating, inlined, kernel
+from riskmdp.runtime.jit import inlined, kernel
+
+_WORK_PER_CALL = 10_000_000
 
 
 class Grid(NamedTuple):
@@ -39,8 +41,6 @@ class Dynamics(NamedTuple):
     next_state: np.ndarray
     values: np.ndarray
     """By (outcome, signal of the task)."""
-    start: np.ndarray
-    start_probability: np.ndarray
     discount: float
 
 
@@ -62,16 +62,14 @@ def _row(model: Dynamics, table: BudgetTable, step: int, state: int, budget: int
     return model.row[min(step, len(model.row) - 1), state, action] if action >= 0 else -1
 
 
-@allocating
+@kernel
 def play(
     model: Dynamics, table: BudgetTable, coins: np.ndarray, starts: np.ndarray, codes: np.ndarray, values: np.ndarray
 ) -> int:
-    """Fill the arrays of `Steps` with an episode for each row of coins, and return the number of steps."""
+    """Fill the arrays of `Steps` with an episode from each start, and return the number of steps."""
     episodes, horizon, size, taken = len(coins), len(table.action), model.row.shape[1], 0
-    all_starts = np.array([0, len(model.start)])
     for episode in range(episodes):
-        starts[episode] = state = model.start[draw(all_starts, model.start_probability, 0, coins[episode, horizon])]
-        budget, weight = table.start, 1.0
+        state, budget, weight = starts[episode], table.start, 1.0
         for step in range(horizon):
             row = _row(model, table, step, state, budget) if state < size else -1
             if row < 0:
@@ -116,22 +114,39 @@ class Paths(NamedTuple):
         return cls(np.full(shape, -1), np.empty((2, most, 2), np.int64), np.empty((2, most)), np.empty((2, most)))
 
 
-@kernel
 def follow(
-    model: Dynamics, table: BudgetTable, column: int, sign: float, aversion: float, paths: Paths
-) -> tuple[float, int, float]:
-    """Leave in `paths` the totals of a signal with their chances, pooled by the budget that is left.
+    model: Dynamics, process: Process, table: BudgetTable, column: int, sign: float, aversion: float, paths: Paths
+) -> tuple[float, np.ndarray, np.ndarray, float]:
+    """The mean return, the totals of a signal, their chances, and the widest gap between totals that were pooled.
 
-    Paths that meet are given their certainty equivalent, which loses nothing for the entropic measure.
-    Returns the mean return, the number of paths, and the widest gap between totals so pooled.
+    Paths that meet with the same budget are given their certainty equivalent, which loses nothing for the entropic
+    measure.
     """
+    count, horizon = len(process.start), len(table.action)
+    paths.where[0, :count, 0], paths.where[0, :count, 1] = process.start, table.start
+    paths.chance[0, :count], paths.total[0, :count] = process.start_probability, 0.0
+    so_far, batch = (count, 0.0, 0.0, 1.0), 1 + _WORK_PER_CALL // (paths.slot.size * process.longest_row)
+    for begin in range(0, horizon, batch):
+        so_far = _follow(model, table, column, sign, aversion, paths, (begin, min(begin + batch, horizon)), so_far)
+    count, mean, widest, _ = so_far
+    return mean, paths.total[horizon % 2, :count].copy(), paths.chance[horizon % 2, :count].copy(), widest
+
+
+@kernel
+def _follow(
+    model: Dynamics,
+    table: BudgetTable,
+    column: int,
+    sign: float,
+    aversion: float,
+    paths: Paths,
+    steps: tuple[int, int],
+    so_far: tuple[int, float, float, float],
+) -> tuple[int, float, float, float]:
     graph, size, horizon = model.graph, model.row.shape[1], len(table.action)
     slot, where, chance, total = paths
-    count, mean, widest, weight = len(model.start), 0.0, 0.0, 1.0
-    for i in range(count):
-        where[0, i, 0], where[0, i, 1] = model.start[i], table.start
-        chance[0, i], total[0, i] = model.start_probability[i], 0.0
-    for step in range(horizon):
+    count, mean, widest, weight = so_far
+    for step in range(steps[0], steps[1]):
         now, later, found = step & 1, 1 - (step & 1), 0
         for i in range(count):
             state, budget = where[now, i, 0], where[now, i, 1]
@@ -157,4 +172,4 @@ def follow(
         for i in range(found):
             slot[where[later, i, 0], where[later, i, 1]] = -1
         count, weight = found, weight * model.discount
-    return mean, count, widest
+    return count, mean, widest, weight

@@ -1,7 +1,8 @@
 """Episodes played in a Gymnasium environment."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -19,20 +20,28 @@ from riskmdp.policies.policy import Policy
 from riskmdp.runtime import memory
 
 
-def opened(source: Any, shared: bool = False) -> Any:
+@contextmanager
+def opened(source: Any, shared: bool = False) -> Iterator[Any]:
     """The environment, from itself, its registered name or a function that makes it. A shared one is copied."""
     if isinstance(source, str):
         from riskmdp.envs.reading import made
 
-        return made(source, {})
-    env = source() if callable(source) else source
+        env = made(source, {})
+    else:
+        env = source() if callable(source) else source
     if not all(hasattr(env, part) for part in ("reset", "step", "observation_space", "action_space")):
         raise InputError(
             f"learn takes an MDP, a Gymnasium environment, its name or a function that makes one; "
             f"not a {type(env).__name__}."
         )
-    if not shared or env is not source:
-        return env
+    try:
+        yield _copied(env) if shared and env is source else env
+    finally:
+        if env is not source:
+            env.close()
+
+
+def _copied(env: Any) -> Any:
     try:
         return copy.deepcopy(env)
     except TypeError as error:

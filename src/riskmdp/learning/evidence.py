@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskmdp.learning.protocol import Steps, Task
+from riskmdp.learning.protocol import STEPS_AT_ONCE, Steps, Task
 from riskmdp.measures.base import Measure
 from riskmdp.model import ragged
 from riskmdp.model.mdp import MDP
@@ -73,6 +73,8 @@ class Evidence:
     def add(self, steps: Steps) -> np.ndarray:
         """Returns the choices that were made."""
         self._waiting.append(steps)
+        if sum(map(len, self._waiting)) > max(STEPS_AT_ONCE, len(self._atoms.count)):
+            self._absorb()
         np.add.at(self.visits, made := self._choices(steps), 1)
         return made
 

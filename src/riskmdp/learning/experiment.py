@@ -7,7 +7,6 @@ from itertools import islice
 from numbers import Real
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
@@ -24,11 +23,11 @@ from riskmdp.planning.constrained.constraints import checked_constraints
 from riskmdp.planning.dispatch import solve
 from riskmdp.planning.results import Result
 from riskmdp.policies.policy import Policy
-from riskmdp.runtime import memory
+from riskmdp.runtime import jobs, memory
 
 MOST_SEEDS = 100_000
-# Starting a worker takes about as long as this many steps.
-_STEPS_PER_WORKER = 100_000
+# Starting a worker takes about half as long as this many steps.
+_STEPS_PER_WORKER = 200_000
 
 
 def learn(
@@ -61,14 +60,17 @@ def learn(
         model, task = world, models.task_of(world, objective, constraints, episodes)
     else:
         horizon = checked_model(model).horizon if horizon is None and model is not None else horizon
-        task = environments.task_of(environments.opened(world), objective, constraints, episodes, horizon)
+        with environments.opened(world) as env:
+            task = environments.task_of(env, objective, constraints, episodes, horizon)
         task = task if model is None else _matched(task, checked_model(model))
-    size = episodes * len(seeds) * 24 * (8 + len(task.signals)) + 400 * episodes
-    memory.require(size, f"A table of {episodes * len(seeds):,} episodes", "Ask for fewer episodes or seeds.")
+    rows, by_seed = episodes * len(seeds), 4 * task.allowed[:, :, 0].size + 16 * task.allowed[0].size
+    size = 24 * rows * (8 + len(task.signals)) + 400 * episodes + by_seed * len(seeds)
+    memory.require(size, f"Keeping {rows:,} episodes, and a policy for each seed,", "Ask for fewer episodes or seeds.")
     optimum, infeasible = _optimum(model, task)
 
-    jobs = [joblib.delayed(loop.run)(world, model, task, learner, s, (i, len(seeds))) for i, s in enumerate(seeds)]
-    runs: list[loop.Run] = joblib.Parallel(_workers(workers, task, len(seeds)))(jobs)
+    calls = [(world, model, task, learner, seed, (i, len(seeds))) for i, seed in enumerate(seeds)]
+    useful = max(len(seeds) * episodes * task.horizon // _STEPS_PER_WORKER, 1)
+    runs: list[loop.Run] = jobs.each(loop.run, calls, "Learning", workers, useful)
 
     table = pd.DataFrame({"seed": np.repeat(seeds, episodes), "episode": np.tile(np.arange(episodes) + 1, len(seeds))})
     table = table.assign(**_judged(np.vstack([run.scores for run in runs]), task, optimum))
@@ -132,16 +134,6 @@ def _optimum(model: MDP | None, task: Task) -> tuple[Result | None, str | None]:
 def _stamped(policy: Any, model: MDP | None) -> Any:
     """Marked as made for the true model, not for one that the learner drew."""
     return replace(policy, made_for=model.fingerprint if model else None) if isinstance(policy, Policy) else policy
-
-
-def _workers(asked: int | None, task: Task, seeds: int) -> int | None:
-    """None leaves the number to `joblib.parallel_config` and its backend."""
-    if asked is not None:
-        return min(joblib.cpu_count() if asked == -1 else count("workers", asked), seeds)
-    backend, configured = joblib.parallel.get_active_backend()
-    if configured is not None or backend.default_n_jobs != 1:
-        return None
-    return max(min(joblib.cpu_count(), seeds, seeds * task.episodes * task.horizon // (2 * _STEPS_PER_WORKER)), 1)
 
 
 def _judged(scores: np.ndarray, task: Task, optimum: Result | None) -> dict[str, np.ndarray]:

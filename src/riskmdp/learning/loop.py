@@ -12,13 +12,12 @@ from riskmdp.errors import InputError
 from riskmdp.learning.environments import EnvironmentWorld, opened
 from riskmdp.learning.models import ModelWorld
 from riskmdp.learning.plans import Reader
-from riskmdp.learning.protocol import Mixture, Steps, Task
+from riskmdp.learning.protocol import STEPS_AT_ONCE, Mixture, Steps, Task
 from riskmdp.learning.scoring import Judge
 from riskmdp.learning.tabulation import as_plain_policy
 from riskmdp.model.mdp import MDP
-from riskmdp.runtime import progress
+from riskmdp.runtime import memory, progress
 
-_STEPS_PER_CALL = 200_000
 _SECONDS_BETWEEN_TALLIES = 0.2
 
 
@@ -54,12 +53,8 @@ def run(source: Any, model: MDP | None, task: Task, learner: Any, seed: int, pla
     """`place` is this seed's position and the number of seeds."""
     if isinstance(source, MDP):
         return _episodes(ModelWorld(source, task), model, learner, seed, place)
-    env = opened(source, shared=place[1] > 1)
-    try:
+    with opened(source, shared=place[1] > 1) as env:
         return _episodes(EnvironmentWorld(env, task), model, learner, seed, place)
-    finally:
-        if isinstance(source, str) or callable(source):
-            env.close()
 
 
 def _episodes(world: Any, model: MDP | None, learner: Any, seed: int, place: tuple[int, int]) -> Run:
@@ -96,9 +91,13 @@ def _play(world: Any, policy: Any, episodes: int, random: np.random.Generator) -
         sizes = enumerate(np.bincount(drawn).tolist())
         steps = Steps.joined([_play(world, policy.policies[i], size, random) for i, size in sizes if size])
         return steps.renumbered(np.argsort(drawn, kind="stable"))
-    if episodes <= (most := max(_STEPS_PER_CALL // world.task.horizon, 1)):
-        return world.play(policy, episodes, random)
-    return Steps.joined([world.play(policy, min(most, left), random) for left in range(episodes, 0, -most)])
+    first = world.play(policy, min(episodes, most := max(STEPS_AT_ONCE // world.task.horizon, 1)), random)
+    if episodes <= most:
+        return first
+    size = 4 * (first.codes.nbytes + first.values.nbytes) * episodes / most
+    memory.require(size, f"A plan that lasts {episodes:,} episodes", "Let the learner hear of them sooner.")
+    rest = (world.play(policy, min(most, left), random) for left in range(episodes - most, 0, -most))
+    return Steps.joined([first, *rest])
 
 
 def _numbers(notes: list[Mapping[str, float]]) -> pd.DataFrame:

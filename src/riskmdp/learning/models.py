@@ -53,30 +53,33 @@ def _draws(first: np.ndarray, weight: np.ndarray, owners: np.ndarray, coins: np.
 class ModelWorld:
     def __init__(self, mdp: MDP, task: Task) -> None:
         self.mdp, self.task = mdp, task
+        self._start_edges = np.cumsum(mdp.process.start_probability[:-1])
 
     @cached_property
     def dynamics(self) -> budgets.Dynamics:
         mdp, process = self.mdp, self.mdp.process
         values = np.column_stack([mdp.outcomes.signals[name] for name in self.task.signals]).astype(float)
-        start = (np.array(process.start, np.int64), np.array(process.start_probability))
         next_state = mdp.outcomes.next_state.astype(np.int64)
-        return budgets.Dynamics(process.graph, _rows(mdp), next_state, values, *start, process.discount)
+        return budgets.Dynamics(process.graph, _rows(mdp), next_state, values, process.discount)
 
     def play(self, policy: Playable, episodes: int, random: np.random.Generator) -> Steps:
         if isinstance(policy, Policy):
             return self._side_by_side(Binding(self.mdp, policy), episodes, random)
         most, coins = episodes * self.task.horizon, random.random((episodes, self.task.horizon + 1))
-        starts, codes = np.empty(episodes, np.int64), np.empty((most, 6), np.int64)
+        starts, codes = self._starts(coins[:, -1]), np.empty((most, 6), np.int64)
         taken = budgets.play(
             self.dynamics, policy, coins, starts, codes, values := np.empty((most, len(self.task.signals)))
         )
         return Steps(self.task, starts, codes[:taken], values[:taken])
 
+    def _starts(self, coins: np.ndarray) -> np.ndarray:
+        return self.mdp.process.start[self._start_edges.searchsorted(coins, "right")]
+
     def _side_by_side(self, binding: Binding, episodes: int, random: np.random.Generator) -> Steps:
         model, policy, mdp = self.dynamics, binding.policy, self.mdp
         graph, decisions, modes, size = model.graph, policy.decisions, policy.memory, len(mdp.state_labels)
-        live, whole = np.arange(episodes), np.array([0, len(model.start)])
-        starts = state = model.start[_draws(whole, model.start_probability, 0 * live, random.random(episodes))]
+        live = np.arange(episodes)
+        starts = state = self._starts(random.random(episodes))
         held = np.full(episodes, (policy.budget or stepping.Budget()).start)
         if isinstance(modes, Modes):
             held = modes.begin(np.maximum(binding.own_state[state], 0)).sampled(random)

@@ -53,6 +53,8 @@ class Step(NamedTuple):
 
 
 EPISODE, STEP, STATE, ACTION, NEXT_STATE, TERMINAL = range(6)
+STEPS_AT_ONCE = 200_000
+"""Few enough to play, keep and sort while Ctrl-C waits."""
 
 
 def _codes(column: int) -> Any:

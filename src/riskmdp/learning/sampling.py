@@ -11,7 +11,7 @@ from riskmdp.errors import NotConverged, number
 from riskmdp.learning import margins
 from riskmdp.learning.drift import DriftTest
 from riskmdp.learning.evidence import Evidence
-from riskmdp.learning.protocol import Learner, Plan, Steps, Task
+from riskmdp.learning.protocol import STEPS_AT_ONCE, Learner, Plan, Steps, Task
 from riskmdp.learning.tabulation import as_tables
 from riskmdp.measures.base import Measure
 from riskmdp.measures.mean import Mean
@@ -54,7 +54,8 @@ class PosteriorSampling(Learner):
         if self._played >= self._due:
             self._replan()
         # A plan that explores has done so after a few episodes, so it is played in growing batches.
-        return Plan(self._policy, min(1 + 7 * (self._played - self._planned_at), self._due - self._played), self._notes)
+        batch = min(1 + 7 * (self._played - self._planned_at), max(STEPS_AT_ONCE // self._task.horizon, 1))
+        return Plan(self._policy, min(batch, self._due - self._played), self._notes)
 
     def observe(self, steps: Steps) -> None:
         self._played += len(steps.starts)
@@ -116,6 +117,8 @@ class PosteriorSampling(Learner):
         try:
             return solve(model, self._task.objective).policy, {}
         except NotConverged as error:  # the model is only a draw, so a near-best policy serves
+            if error.result is None:
+                raise
             return error.result.policy, {}
 
 

@@ -1,5 +1,6 @@
 """The exact value and risk of each plan, on a model that the learner does not see."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ class Judge:
     def _atoms(self, plan: Playable, to_mix: bool = False) -> list[Atoms]:
         model, task = self.model, self.task
         assert model is not None
-        if isinstance(plan, budgets.BudgetTable) and (followed := self._followed(plan)):
+        if isinstance(plan, budgets.BudgetTable) and (followed := self._followed(model, plan)):
             return followed
         policy, mean, limited = as_plain_policy(task, plan), None, []
         if task.constraints:
@@ -77,27 +78,22 @@ class Judge:
         value = evaluate(model, policy, task.objective).value if mean is None else mean
         return [(np.array([task.sign * value]), _SURE), *limited]
 
-    def _followed(self, table: budgets.BudgetTable) -> list[Atoms] | None:
+    def _followed(self, model: MDP, table: budgets.BudgetTable) -> list[Atoms] | None:
         """None if the table's own budgets do not tell apart the totals that a measure needs."""
         if self._dynamics is None:
             return None
         if self._paths.slot.shape != (shape := (len(self.task.states) + 1, table.grid.size)):
             memory.require(72.0 * shape[0] * shape[1], "Following the budgets", "Give the learner a wider spacing.")
             self._paths = budgets.Paths.of(shape)
-        limited = []
+        limited, follow = [], partial(budgets.follow, self._dynamics, model.process, table, paths=self._paths)
         for constraint in self.task.constraints:
             aversion = _aversion(constraint.measure)
-            mean, count, widest = budgets.follow(
-                self._dynamics, table, self.task.column(constraint), constraint.sign, aversion or 0.0, self._paths
-            )
-            totals, chances = (
-                part[self.task.horizon % 2, :count].copy() for part in (self._paths.total, self._paths.chance)
-            )
+            mean, totals, chances, widest = follow(self.task.column(constraint), constraint.sign, aversion or 0.0)
             if aversion is None and widest > 1e-12 * np.abs(totals).max():
                 return None
             limited.append((totals, chances))
         if not limited:
-            mean = budgets.follow(self._dynamics, table, 0, 1.0, 0.0, self._paths)[0]
+            mean = follow(0, 1.0, 0.0)[0]
         return [(np.array([mean]), _SURE), *limited]
 
 

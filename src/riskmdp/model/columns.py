@@ -21,21 +21,22 @@ _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling 
 LABELS = ("state", "action", "next_state")
 
 
-def _bare(name: Any) -> str:
+def bare(name: Any) -> str:
+    """What counts of a column's name. Other marks stay, since s and s' are two columns."""
     return re.sub(r"[\s_.-]", "", str(name)).casefold()
 
 
 def roles(header: Iterable[Any], columns: Mapping[str, str] | None) -> list[str]:
     """Our name for each column, or its own if it has no set role. `columns` maps ours to the user's."""
     given = dict(columns or {})
-    if not all(_bare(ours) in _ROLES for ours in given) and all(_bare(x) in _ROLES for x in given.values()):
+    if not all(bare(ours) in _ROLES for ours in given) and all(bare(x) in _ROLES for x in given.values()):
         given = {ours: theirs for theirs, ours in given.items()}  # the direction of DataFrame.rename
-    mapped = {_bare(theirs): _ROLES.get(_bare(ours), ours) for ours, theirs in given.items()}
+    mapped = {bare(theirs): _ROLES.get(bare(ours), ours) for ours, theirs in given.items()}
 
     def role(name: Any) -> str:
-        if _bare(name) in mapped:
-            return mapped[_bare(name)]
-        usual = _ROLES.get(_bare(name), str(name).strip())
+        if bare(name) in mapped:
+            return mapped[bare(name)]
+        usual = _ROLES.get(bare(name), str(name).strip())
         return f"{usual}_unused" if usual in mapped.values() else usual
 
     return [role(name) for name in header]
@@ -48,9 +49,9 @@ def missing(names: list[str]) -> list[str]:
 
 def checked_roles(header: list[Any], columns: Mapping[str, str] | None) -> list[str]:
     names = roles(header, columns)
-    present = {_bare(name) for name in header}
+    present = {bare(name) for name in header}
     for ours, theirs in (columns or {}).items():
-        if _bare(theirs) not in present and not (_bare(ours) in present and _bare(theirs) in _ROLES):
+        if bare(theirs) not in present and not (bare(ours) in present and bare(theirs) in _ROLES):
             raise InputError(f"There is no column {theirs!r} to use as {ours!r}. Found {listing(header, 20)}.")
     if absent := missing(names):
         raise InputError(

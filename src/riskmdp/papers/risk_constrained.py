@@ -6,7 +6,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
@@ -15,7 +14,7 @@ from riskmdp.measures.entropic import Entropic
 from riskmdp.planning.constrained import AtLeast
 from riskmdp.plots import style
 from riskmdp.plots.learning import learning_curve, strict_sums
-from riskmdp.runtime import files, progress
+from riskmdp.runtime import files, jobs
 from riskmdp.worlds.slides import slides
 
 LIMITS, AVERSIONS = (2.2, 2.6, 2.9), (0.0001, 0.01, 1.0)
@@ -48,11 +47,10 @@ def _run(limit: float, aversion: float, learner: str, episodes: int, seeds: int)
 
 def _runs(episodes: int, seeds: int) -> Runs:
     cases = list(product(LIMITS, AVERSIONS, _LEARNERS))
-    found = joblib.Parallel(-1, return_as="generator")(joblib.delayed(_run)(*case, episodes, seeds) for case in cases)
+    found = jobs.each(_run, [(*case, episodes, seeds) for case in cases], "Learning")
     runs: dict[tuple[float, float], dict[str, Learning]] = {}
-    for done, (run, (limit, aversion, learner)) in enumerate(zip(found, cases, strict=True), 1):
+    for run, (limit, aversion, learner) in zip(found, cases, strict=True):
         runs.setdefault((limit, aversion), {})[learner] = run
-        progress.report("Learning", done / len(cases))
     return runs
 
 

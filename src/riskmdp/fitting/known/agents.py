@@ -9,6 +9,7 @@ from numba import int64, uint64
 from riskmdp.fitting.known import softmax
 from riskmdp.fitting.known.tasks import Board
 from riskmdp.policies.levels import adjusted
+from riskmdp.policies.stepping import draw
 from riskmdp.runtime.jit import inlined, kernel
 
 TAIL, RAISING, LOWERING = 3, 4, 5
@@ -95,15 +96,6 @@ def follow(
             level = levels[1, trial] = after
 
 
-@inlined
-def _drawn(chances: np.ndarray, begin: int, end: int, draw: float) -> int:
-    for i in range(begin, end - 1):
-        draw -= chances[i]
-        if draw < 0:
-            return i
-    return end - 1
-
-
 @kernel
 def play(
     board: Board,
@@ -121,13 +113,13 @@ def play(
         for step in range(episodes[episode, 1]):
             if node < 0 or trial == len(path.row):
                 break
-            begin, options, repeated = board.first_row[node], board.first_row[node + 1] - board.first_row[node], -1
-            for i in range(options):
-                scores[i] = _look_up(curves, begin + i, level)[0]
-                repeated = i if board.action[begin + i] == previous else repeated
-            softmax.chances(scores, 0, options, repeated, point, chances)
-            row = begin + _drawn(chances, 0, options, draws[trial, 0])
-            outcome = _drawn(board.probability, board.first_outcome[row], board.first_outcome[row + 1], draws[trial, 1])
+            begin, end, repeated = board.first_row[node], board.first_row[node + 1], -1
+            for row in range(begin, end):
+                scores[row] = _look_up(curves, row, level)[0]
+                repeated = row if board.action[row] == previous else repeated
+            softmax.chances(scores, begin, end, repeated, point, chances)
+            row = draw(board.first_row, chances, node, draws[trial, 0])
+            outcome = draw(board.first_outcome, board.probability, row, draws[trial, 1])
             path.row[trial], path.outcome[trial], path.opens[trial] = row, outcome, step == 0
             _, piece, along = _look_up(curves, row, level)
             level = _moved(curves, outcome, level, piece, along, point)

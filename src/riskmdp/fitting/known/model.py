@@ -1,6 +1,5 @@
 """The five models of a participant who plans."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,7 +24,7 @@ MODELS = ("neutral", "nested", "precommitted", "fixed", "anxious")
 EPISODE_STEPS = 20
 """How long a simulated episode lasts, without a horizon."""
 _OUTCOMES_PER_THREAD = 1_500
-_SCORES_KEPT, _SCORES_PER_CALL = 2e7, 100_000
+_SCORES_KEPT, _ENTRY_SIZE, _SCORES_PER_CALL = 2e7, 30, 100_000
 
 
 class Data(NamedTuple):
@@ -35,7 +34,7 @@ class Data(NamedTuple):
     choices: Choices
 
 
-def _parameters(name: str, stake: float, typical_reward: float, stickiness: bool) -> tuple[Parameter, ...]:
+def _space(name: str, stake: float, typical_reward: float, stickiness: bool) -> Space:
     sharpest = float(f"{100 / min(stake, typical_reward):.1g}")
     every = (
         Parameter("inverse_temperature", (0, sharpest), (0, np.inf), (1.5 / stake, 4.5 / stake)),
@@ -45,8 +44,7 @@ def _parameters(name: str, stake: float, typical_reward: float, stickiness: bool
         Parameter("raising", (0, 1), (0, 1), (0, 0.6), grid=33, jumps=True),
         Parameter("lowering", (0, 1), (0, 1), (0.4, 1), grid=33, jumps=True),
     )
-    held = dict.fromkeys(_absent(name), (1.0, 1.0)) | ({} if stickiness else {"stickiness": (0.0, 0.0)})
-    return tuple(replace(p, bounds=held[p.name], typical=held[p.name]) if p.name in held else p for p in every)
+    return Space.of(every, dict.fromkeys(_absent(name), 1.0) | ({} if stickiness else {"stickiness": 0.0}))
 
 
 def _absent(name: str) -> tuple[str, ...]:
@@ -59,31 +57,43 @@ class Planner(Model):
     def __init__(self, tasks: Tasks, name: str, stickiness: bool) -> None:
         self.tasks, self.name, self.hidden = tasks, name, name in ("precommitted", "anxious")
         self.stake = values.typical_stake(tasks)
-        self.space = Space(_parameters(name, self.stake, tasks.typical_reward, stickiness))
+        self.space = _space(name, self.stake, tasks.typical_reward, stickiness)
         self.absent = _absent(name)
         self.useful_threads = 4 if self.hidden else min(1 + len(tasks.paid) // _OUTCOMES_PER_THREAD, 8)
         self._plans: dict[float, np.ndarray] = {}
+        self._rows_met = np.arange(len(tasks.row_node))
+        """The rows whose scores are kept in `_plans`: once there are trials, only their options."""
+        self._latest = (np.nan, np.empty(0))
 
     @cached_property
     def _level_curves(self) -> Curves:
         return values.level_curves(self.tasks.mdps)
 
-    def _plan(self, tail: float) -> np.ndarray:
-        if (scores := self._plans.get(tail)) is None:
+    def _whole_plan(self, tail: float) -> np.ndarray:
+        if (latest := self._latest)[0] != tail:
+            self.stop_if_abandoned()
             planner = values.fixed_scores if self.name == "fixed" else values.nested_scores
             with progress.quiet():
-                scores = np.concatenate([planner(mdp, tail) for mdp in self.tasks.mdps])
-            if len(self._plans) * len(scores) < _SCORES_KEPT:
+                self._latest = latest = tail, np.concatenate([planner(mdp, tail) for mdp in self.tasks.mdps])
+        return latest[1]
+
+    def _plan(self, tail: float) -> np.ndarray:
+        if (scores := self._plans.get(tail)) is None:
+            scores = self._whole_plan(tail)[self._rows_met]
+            if len(self._plans) * (len(scores) + _ENTRY_SIZE) < _SCORES_KEPT:
                 self._plans[tail] = scores
         return scores
 
     def _curves(self, point: np.ndarray) -> Curves:
-        return self._level_curves if self.hidden else Curves.flat(self._plan(point[TAIL]))
+        return self._level_curves if self.hidden else Curves.flat(self._whole_plan(point[TAIL]))
 
     def prepare(self, points: np.ndarray) -> None:
-        for done, point in enumerate(points[:1] if self.hidden else points):
+        if self.hidden:
+            self._curves(points[0])
+            return
+        for done, tail in enumerate(points[:, TAIL].tolist()):
             progress.report("Planning", done / len(points))
-            self._curves(point)
+            self._plan(tail)
 
     def subjects(self, records: Records) -> list[Subject]:
         matched, options = Matched(records, self.tasks, self.hidden), np.diff(self.tasks.board.first_row)
@@ -94,6 +104,7 @@ class Planner(Model):
             real = int((options[self.tasks.row_node[path.row]] > 1).sum())
             data = self.data(path, pooled=not self.hidden)
             subjects.append(Subject(key, kept, data, real, int(matched.missed[positions].sum())))
+        self._rows_met, self._plans = np.unique(np.concatenate([each.data.rows for each in subjects])), {}
         return subjects
 
     def data(self, path: Path, pooled: bool = False) -> Data:
@@ -121,8 +132,9 @@ class Planner(Model):
         if self.hidden:
             agents.follow(self._level_curves, data.path, data.choices.first, data.rows, points, scores, levels)
         else:
+            places = self._rows_met.searchsorted(data.rows)
             for own, tail in zip(scores, points[:, TAIL].tolist(), strict=True):
-                self._plan(tail).take(data.rows, out=own)
+                self._plan(tail).take(places, out=own)
         return scores, levels
 
     def climb(self, data: Data, points: np.ndarray, limits: Limits) -> np.ndarray:
@@ -156,7 +168,7 @@ class Planner(Model):
         """Episodes are rows of (first node, most steps)."""
         board = self.tasks.board
         path = Path(np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, bool))
-        room = np.empty((2, len(self.tasks.actions)))
+        room = np.empty((2, len(board.action)))
         done = agents.play(board, self._curves(point), point, episodes, random.random((most, 2)), room, path)
         return Path(*(column[:done] for column in path))
 
@@ -180,14 +192,14 @@ class Planner(Model):
         )
 
     def _openings(self, task: int, anywhere: bool) -> tuple[np.ndarray, np.ndarray]:
-        tasks, mdp = self.tasks, self.tasks.mdps[task]
+        tasks, mdp, codes = self.tasks, self.tasks.mdps[task], self.tasks.state_codes[task]
         if anywhere:
             nodes = np.flatnonzero((tasks.node_task == task) & (tasks.node_step == 0))
-            doomed = mdp.geometry.terminal if mdp.geometry else np.zeros(len(mdp.states), bool)
-            nodes = nodes[~np.isin(tasks.node_state[nodes], tasks.states.codes_of(mdp.state_labels)[doomed])]
+            doomed = mdp.geometry.terminal if mdp.geometry else np.zeros(len(codes), bool)
+            nodes = nodes[~np.isin(tasks.node_state[nodes], codes[doomed])]
             weights = np.ones(len(nodes))
         else:
-            states = tasks.states.codes_of(mdp.state_labels)[mdp.process.start]
+            states = codes[mdp.process.start]
             nodes = tasks.node(np.full(len(states), task), np.zeros(len(states), np.int64), states)
             weights = mdp.process.start_probability * (nodes >= 0)
         if not weights.any():

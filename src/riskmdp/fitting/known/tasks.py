@@ -31,6 +31,7 @@ class Tasks:
         self.by_condition = None not in mdps
         self.states = Labels(dict.fromkeys(state for mdp in self.mdps for state in mdp.states), "state")
         self.actions = Labels(dict.fromkeys(a for mdp in self.mdps for a in mdp.action_labels.values), "action")
+        self.state_codes = [self.states.codes_of(mdp.state_labels) for mdp in self.mdps]
         self.horizons = np.array([mdp.horizon or 0 for mdp in self.mdps])
         self.typical_reward = max(mdp.process.typical_reward for mdp in self.mdps) or 1.0
         size = sum(len(mdp.outcomes.state) * _copies(mdp) for mdp in self.mdps)
@@ -55,7 +56,7 @@ class Tasks:
 
     def _unrolled(self, task: int) -> pd.DataFrame:
         mdp = self.mdps[task]
-        outcomes, states = mdp.outcomes, self.states.codes_of(mdp.state_labels)
+        outcomes, states = mdp.outcomes, self.state_codes[task]
         columns = {
             "state": states[outcomes.state],
             "action": self.actions.codes_of(mdp.action_labels)[outcomes.action],
@@ -81,11 +82,9 @@ class Tasks:
         size = len(self.actions)
         return _position(self.row_node * size + self.board.action, node * size + action, (node >= 0) & (action >= 0))
 
-    def labelled(self, nodes: np.ndarray, steps: bool = False) -> dict[str, np.ndarray]:
+    def labelled(self, nodes: np.ndarray) -> dict[str, np.ndarray]:
         """Columns that name some nodes."""
         columns = {"condition": take(self.conditions, self.node_task[nodes])} if self.by_condition else {}
-        if steps and self.horizons.any():
-            columns["step"] = self.node_step[nodes]
         return columns | {"state": take(self.states, self.node_state[nodes])}
 
 

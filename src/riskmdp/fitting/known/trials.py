@@ -3,6 +3,7 @@
 from typing import NoReturn
 
 import numpy as np
+import pandas as pd
 
 from riskmdp.errors import InputError
 from riskmdp.fitting.known.agents import Path
@@ -75,8 +76,12 @@ class Matched:
     def _episodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The order of play, a number for each row's episode, and the row of its next step (-1 for none)."""
         records = self.records
-        keys = [records.filled(role)[0] for role in ("participant", "condition") if role in records.columns]
-        keys.append(records.rank("episode"))
+        keys = [records.filled("participant")[0], records.rank("episode")]
+        if "condition" in records.columns:
+            # Conditions follow each other where a participant's episode numbers begin again in each.
+            condition = records.first_met("condition")
+            again = pd.Series(condition).groupby(keys).transform("nunique") > 1
+            keys.insert(1, condition * again.groupby(keys[0]).transform("any").to_numpy())
         order = np.lexsort([self.step, *keys[::-1]])
         episode, following = np.empty(len(order), np.int64), np.full(len(order), -1)
         episode[order] = ragged.owners(np.append(ragged.run_starts(*(key[order] for key in keys)), len(order)))

@@ -1,6 +1,6 @@
 """The two-step task's CVaR and mean models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ _PARAMETERS = (
     Parameter("stickiness", _WEIGHT, _ANY_WEIGHT, (0, 1.5)),
 )
 # The mean model is the CVaR model at tail 1, where variances play no part.
-_AT_THE_MEAN = {"tail": (1.0, 1.0), "diffusion": (0.001, 0.001)}
+_AT_THE_MEAN = {"tail": 1.0, "diffusion": 0.001}
 _WALL = np.array([0, 1, 1 / LONG_RUN_VARIANCE, 0, 0, 0, 0])
 _COLUMNS = [
     "probability1",
@@ -64,10 +64,7 @@ class TwoStepModel(Model):
     def __init__(self, task: TwoStep, name: str) -> None:
         self.common, self.name = task.common, name
         held = _AT_THE_MEAN if name == "mean" else {}
-        self.absent = tuple(held)
-        self.space = Space(
-            tuple(replace(p, bounds=held[p.name], typical=held[p.name]) if p.name in held else p for p in _PARAMETERS)
-        )
+        self.absent, self.space = tuple(held), Space.of(_PARAMETERS, held)
 
     def subjects(self, records: Records) -> list[Subject]:
         first, second = _choices(records, "level1_choice", 2), _choices(records, "level2_choice", 4)

@@ -44,6 +44,7 @@ def test_the_site_builds_with_no_broken_link(tmp_path):
     built = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert built.returncode == 0, built.stdout + built.stderr
     assert "worst share" in (tmp_path / "site" / "api.html").read_text("utf-8")
+    assert not list((tmp_path / "site").rglob("*.py"))
 
 
 def test_the_menu_lists_every_page():

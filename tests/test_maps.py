@@ -1,5 +1,7 @@
 """Worlds from text, and their plots."""
 
+from contextlib import suppress
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -87,6 +89,44 @@ def test_bad_maps(old, new, message):
         rm.worlds.parse_map(CLIFF.replace(old, new))
 
 
+def test_cells_are_not_lost_as_a_comment():
+    assert len(rm.worlds.parse_map("./S\n/ = -1", horizon=1).states) == 3
+    with pytest.raises(rm.InputError, match="comment"):
+        rm.worlds.parse_map("//.\n..S\n/ = -1", horizon=1)
+
+
+def test_any_mangled_map_is_read_or_refused():
+    random, read = np.random.default_rng(0), 0
+    bits = [
+        *"=:,/#S.G \n\t\0-é",
+        "",
+        "//",
+        "move ",
+        "1e999",
+        "1e101",
+        "wall",
+        "start",
+        "horizon = 3",
+        "reverse: 1",
+        "0",
+    ]
+    for _ in range(1500):
+        text = [CLIFF, LINE + "horizon = 2"][random.integers(2)]
+        for _ in range(random.integers(1, 4)):
+            at = random.integers(len(text))
+            text = text[:at] + bits[random.integers(len(bits))] + text[at + random.choice([0, 1, 1, 9]) :]
+        with suppress(rm.InputError):
+            table = rm.worlds.parse_map(text).to_table()
+            assert np.allclose(table.groupby(["state", "action"]).probability.sum(), 1), text
+            read += 1
+    assert 50 < read < 1000
+
+
+def test_a_world_that_cannot_fit_is_refused():
+    with pytest.raises(rm.TooLarge, match="grid world"):
+        rm.worlds.grid(("." * 1000 + "\n") * 1000, moves={i: {"stay": 1} for i in range(10**5)}, discount=0.5)
+
+
 def test_unreadable_files(tmp_path):
     (tmp_path / "wide.map").write_text(CLIFF, encoding="utf-16")
     for name, message in (("wide.map", "UTF-8"), ("absent.map", "Check the path")):
@@ -135,3 +175,10 @@ def test_plots_need_a_grid(ax):
     mdp = rm.MDP.from_table(rm.worlds.line().to_table(), discount=0.9)
     with pytest.raises(rm.InputError, match="grid world"):
         rm.plots.values(mdp, rm.solve(mdp, rm.Mean()).values, ax=ax)
+
+
+def test_a_large_world_gets_fewer_and_larger_arrows(ax):
+    mdp = rm.worlds.grid(("." * 300 + "\n") * 6, discount=0.5)
+    rm.plots.values(mdp, dict.fromkeys(mdp.states, 1), dict.fromkeys(mdp.states, "right"), ax)
+    (arrows,) = [drawn.get_paths() for drawn in ax.collections if isinstance(drawn, PolyCollection)]
+    assert len(arrows) == 2 * 100 and np.ptp(arrows[0].vertices[:, 0]) > 1

@@ -231,3 +231,8 @@ def test_a_horizon_bounds_an_endless_function():
 def test_bad_functions(outcomes, cause):
     with pytest.raises(rm.InputError, match=cause):
         rm.MDP.from_function(lambda state, action: outcomes, start=0, actions=["a"], discount=0.5)
+
+
+def test_arrays_start_at_state_0_though_its_first_action_is_removed():
+    rewards = np.array([[-np.inf, 1], [1, 1], [1, 1]])
+    assert rm.MDP.from_arrays(np.full((2, 3, 3), 1 / 3), rewards, discount=0.5).start == {0: 1}

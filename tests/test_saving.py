@@ -161,7 +161,7 @@ def test_an_interrupted_write_leaves_the_old_file(path, monkeypatch):
         raise KeyboardInterrupt
 
     path.write_text("old")
-    monkeypatch.setattr(zipfile.ZipFile, "writestr", interrupt)
+    monkeypatch.setattr(zipfile.ZipFile, "open", interrupt)
     with pytest.raises(KeyboardInterrupt):
         rm.save(rm.load(VERSION_1), path)
     assert [(file, file.read_text()) for file in path.parent.iterdir()] == [(path, "old")]
@@ -286,3 +286,10 @@ def test_the_command_line_saves_exports_and_evaluates(tmp_path, path, capsys):
     table = pd.read_csv(tmp_path / "rules.csv").query("step == 1 and state == '0,1'")
     left = table.opening_budget  # after a toll of 0
     assert table.action[(table.budget_from < left) & (left <= table.budget_to)].tolist() == ["'=safe"]
+
+
+@pytest.mark.parametrize("states", [pd.date_range("2020", periods=2), pd.interval_range(0, 2)])
+def test_dates_and_bins_are_known_again(tmp_path, states):
+    table = {"state": states, "action": ["a", "b"], "next_state": states, "probability": 1, "reward": 1}
+    rm.solve(rm.MDP.from_table(table, discount=0.5), rm.Mean()).save(tmp_path / "saved")
+    assert rm.load(tmp_path / "saved").policy[states[1]] == "b"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _ARROWS = {"up": "↑", "right": "→", "down": "↓", "left": "←", "stay": "·"}
 _MOST_RULES = 30
 _MOST_STARTS = 6
-_WIDEST_MAP = 60
+_WIDEST_MAP, _TALLEST_MAP = 60, 200
 
 
 def model(mdp: "rm.MDP") -> list[str]:
@@ -68,7 +68,10 @@ def policy(mdp: "rm.MDP", chosen: "rm.Policy") -> list[str]:
     elif chosen.memory or len(chosen.decisions.weight):
         notes = ["This is one draw of how it opens. It may randomise and use its memory; --json gives every rule."]
     geometry = mdp.geometry
-    body = _map(mdp, geometry, chosen) if geometry and geometry.shape[1] <= _WIDEST_MAP else _rules(mdp, chosen)
+    if geometry and geometry.shape[0] <= _TALLEST_MAP and geometry.shape[1] <= _WIDEST_MAP:
+        body = _map(mdp, geometry, chosen)
+    else:
+        body = _rules(mdp, chosen)
     return [f"{title}:", *body, *notes]
 
 

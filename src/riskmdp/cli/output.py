@@ -32,9 +32,9 @@ def facts(**named: object) -> list[str]:
 
 
 def columns(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
-    cells = [[printable(f"{c:.6g}" if isinstance(c, float) else str(c)) for c in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    cells = [[f"{c:.6g}" if isinstance(c, float) else printable(str(c)) for c in row] for row in (header, *rows)]
+    layout = "  ".join(f"{{:{max(len(row[column]) for row in cells)}}}" for column in range(len(header)))
+    return [layout.format(*row).rstrip() for row in cells]
 
 
 def interval(low: float, high: float) -> str:
@@ -47,7 +47,12 @@ def interval(low: float, high: float) -> str:
 
 def records(table: Any) -> list[dict[str, Any]]:
     """A table's rows for JSON, which has no infinity or NaN."""
-    return [
-        {name: None if isinstance(cell, float) and not math.isfinite(cell) else cell for name, cell in row.items()}
-        for row in table.to_dict("records")
-    ]
+    from riskmdp.runtime import memory
+
+    memory.require(150 * table.size, "A table this long, as JSON,", "Leave out --json.")
+    cells = (
+        [None if isinstance(cell, float) and not math.isfinite(cell) else cell for cell in column]
+        for column in table.to_dict("list").values()
+    )
+    names = list(table.columns)
+    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]

@@ -4,6 +4,7 @@ import copy
 import pickle
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
+from functools import lru_cache
 from itertools import cycle
 from typing import Any
 
@@ -94,15 +95,21 @@ def _spare(env: Any) -> Any:
 
 
 def _outcome(next_state: Any, reward: Any, terminated: Any) -> tuple[Any, ...]:
-    return label(next_state), float(f"{np.float32(reward):.7g}"), bool(terminated)
+    return label(next_state), _rounded(float(reward)), bool(terminated)
+
+
+@lru_cache(1024)
+def _rounded(reward: float) -> float:
+    return float(f"{np.float32(reward):.7g}")
 
 
 def _table(outcomes: Outcomes) -> Table:
     table: Table = defaultdict(lambda: defaultdict(float))
     states, actions = outcomes.states.values, outcomes.actions.values
-    columns = (outcomes.state, outcomes.action, outcomes.next_state, outcomes.signals["reward"], outcomes.terminal)
-    for state, action, arrival, reward, ends, chance in zip(*columns, outcomes.probability, strict=True):
-        table[states[state], actions[action]][_outcome(states[arrival], reward, ends)] += chance
+    links = (outcomes.state, outcomes.action, outcomes.next_state)
+    columns = (*links, outcomes.signals["reward"], outcomes.terminal, outcomes.probability)
+    for state, action, arrival, reward, ends, chance in zip(*(x.tolist() for x in columns), strict=True):
+        table[states[state], actions[action]][states[arrival], _rounded(reward), ends] += chance
     return table
 
 

@@ -14,6 +14,8 @@ from riskmdp.runtime import memory
 
 def label(value: Any) -> Hashable:
     """An observation or action as a label: a whole number, or a tuple of them."""
+    if type(value) is int:
+        return value
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     return tuple(map(label, value)) if isinstance(value, tuple | list) else value

@@ -1,6 +1,7 @@
 """A policy as a table of its rules."""
 
 import re
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,23 +13,36 @@ from riskmdp.errors import InputError
 from riskmdp.io.tables import read_table
 from riskmdp.model import cells
 from riskmdp.model.columns import roles
-from riskmdp.model.labels import listing, spell
+from riskmdp.model.labels import Labels, listing
 from riskmdp.model.table import numbered_steps
 from riskmdp.policies.policy import Policy
-from riskmdp.runtime import files
+from riskmdp.policies.stepping import Decisions
+from riskmdp.runtime import files, memory
 
-Rules = dict[Any, dict[Any, float]]
+Rules = dict[Any, Any]
 
 
 def rules_table(policy: Policy) -> pd.DataFrame:
     """`policy.table()`, with labels as they are typed and with all that is needed to follow a budget."""
-    table = policy.table()
-    for name in ("state", "action"):
-        if table[name].dtype == object:
-            table[name] = table[name].map(spell)
+    memory.require(200 * len(policy.decisions.action), "The table of rules", "Save the policy instead.")
+    table = replace(policy, states=_spelt(policy.states), actions=_spelt(policy.actions)).table()
     if policy.budget is not None:
         table = table.assign(opening_budget=policy.sign * policy.budget.start, discount=policy.budget.discount)
     return table
+
+
+def _spelt(labels: Labels) -> Labels:
+    return Labels(labels.spellings, labels.kind) if labels.index.dtype == object else labels
+
+
+def first_rules(policy: Policy, nodes: int) -> pd.DataFrame:
+    """The start of `policy.table()`, without making all of it, which may have millions of rows."""
+    own = policy.decisions
+    first_piece = own.first_piece[: nodes + 1] if len(own.first_piece) else np.arange(nodes + 1)
+    first_choice = own.first_choice[: first_piece[-1] + 1]
+    choices = first_choice[-1] if len(first_choice) else first_piece[-1]
+    parts = (first_piece, own.edge[: first_piece[-1]], first_choice, own.weight[:choices], own.action[:choices])
+    return replace(policy, decisions=Decisions(*parts)).table()
 
 
 def export(policy: Policy, path: str | PathLike[str]) -> None:
@@ -39,7 +53,7 @@ def export(policy: Policy, path: str | PathLike[str]) -> None:
 
 
 def read_rules(path: str | PathLike[str]) -> Rules | list[Rules]:
-    """`{state: {action: probability}}`, or a list of those by step if the file has a `step` column."""
+    """`{state: action}` or `{state: {action: probability}}`, or a list of those by step if the file has a `step` column."""
     frame = read_table(path, lambda header: roles(header, None), [("state",), ("action",)])
     header = list(frame.columns)
     frame.columns = names = roles(header, None)
@@ -63,12 +77,15 @@ def read_rules(path: str | PathLike[str]) -> Rules | list[Rules]:
     if "step" in names:
         step = numbered_steps(cells.numbers(frame["step"], "step", locate, False), locate)[0]
     by_step: list[Rules] = [{} for _ in range(step.max() + 1)]
-    for when, state, action, weight in zip(step, frame["state"], frame["action"], chance, strict=True):
-        choices, action = by_step[when].setdefault(_unguarded(state), {}), _unguarded(action)
+    states, actions = (map(_unguarded, frame[name].tolist()) for name in ("state", "action"))
+    for when, state, action, weight in zip(step.tolist(), states, actions, chance.tolist(), strict=True):
+        choices = by_step[when].setdefault(state, {})
         choices[action] = choices.get(action, 0) + weight
+    # A certain action needs no check of its chances, which is most of the time that a large policy takes.
+    by_step = [{state: next(iter(x)) if [*x.values()] == [1] else x for state, x in rules.items()} for rules in by_step]
     return by_step if "step" in names else by_step[0]
 
 
 def _unguarded(label: Any) -> Any:
     """Without the apostrophe that kept a spreadsheet from running it as a formula."""
-    return re.sub(r"^'(?=\s*[=+\-@])", "", label) if isinstance(label, str) else label
+    return re.sub(r"^'(?=\s*[=+\-@])", "", label) if isinstance(label, str) and label[:1] == "'" else label

@@ -41,8 +41,6 @@ def _find_header(file: Path, wanted: Wanted) -> tuple[int, str, list[str]]:
     """The rows above the header, the separator, and the header."""
     with file.open(encoding=_ENCODING) as stream:
         lines = list(islice(stream, ROWS_SEARCHED))
-    if any("\0" in line for line in lines):
-        raise UnicodeError
     if not "".join(lines).strip():
         raise InputError(f"{file} is empty. It needs a header and then its rows.")
     candidates = [

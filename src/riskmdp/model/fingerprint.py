@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pandas.util import hash_array
 
-from riskmdp.model.labels import spell
+from riskmdp.model.labels import Labels, spell
 from riskmdp.model.outcomes import Outcomes
 
 _BLOCK = 2**15  # outcomes that fit in the processor's cache
@@ -45,7 +45,7 @@ class Fingerprint:
 
 def _digest(outcomes: Outcomes, start: dict[Hashable, float], discount: float, horizon: int | None) -> str:
     """Neither the order of the rows nor the rounding errors of a file format change it."""
-    states, actions = _hashed(outcomes.states.values), _hashed(outcomes.actions.values)
+    states, actions = _hashed(outcomes.states), _hashed(outcomes.actions)
     names = sorted(outcomes.signals)
     signals = [outcomes.signals[name] for name in names]
 
@@ -56,13 +56,15 @@ def _digest(outcomes: Outcomes, start: dict[Hashable, float], discount: float, h
         return _unordered(*links, outcomes.step[part], outcomes.terminal[part], *numbers)
 
     rows = sum(map(block, range(0, len(outcomes.state), _BLOCK))) % 2**64
-    begins = _unordered(_hashed(list(start)), _rounded(np.array(list(start.values()))))
+    begins = _unordered(_hashed(Labels(start, "state")), _rounded(np.array(list(start.values()))))
     return hashlib.sha256(repr((rows, begins, names, discount, horizon)).encode()).hexdigest()[:16]
 
 
-def _hashed(labels: list[Hashable]) -> np.ndarray:
-    # A set prints in an order that differs from run to run.
-    texts = [spell(tuple(sorted(map(spell, x))) if isinstance(x, frozenset) else x) for x in labels]
+def _hashed(labels: Labels) -> np.ndarray:
+    texts = [  # a set prints in an order that differs from run to run
+        spell(tuple(sorted(map(spell, label)))) if isinstance(label, frozenset) else text
+        for label, text in zip(labels.values, labels.spellings, strict=True)
+    ]
     return hash_array(np.array(texts, object), categorize=False)
 
 

@@ -42,12 +42,19 @@ class Labels:
         return [label.item() if isinstance(label, np.generic) else label for label in self.index.tolist()]
 
     @cached_property
+    def spellings(self) -> list[str]:
+        if not isinstance(index := self.index, pd.MultiIndex):
+            return list(map(spell, self.values))
+        levels = (np.array(Labels(level, self.kind).spellings, object) for level in index.levels)
+        return list(map(",".join, zip(*map(np.take, levels, index.codes), strict=True)))
+
+    @cached_property
     def _codes(self) -> dict[Hashable, int]:
         return {label: code for code, label in enumerate(self.values)}
 
     @cached_property
     def _codes_by_spelling(self) -> dict[str, int]:
-        return {spell(label): code for code, label in enumerate(self.values)}
+        return {text: code for code, text in enumerate(self.spellings)}
 
     def __len__(self) -> int:
         return len(self.index)
@@ -82,6 +89,6 @@ class Labels:
 
     def codes_of(self, other: "Labels") -> np.ndarray:
         """Our code for each of another set's labels; -1 where there is none."""
-        if other is self:
+        if other.index.equals(self.index):
             return np.arange(len(self))
         return np.array([self.get(label) for label in other.values], np.int64)

@@ -53,7 +53,7 @@ class MDP:
 
         size = len(outcomes.states)
         self.is_terminal = marked(outcomes.states, terminal)
-        starts, weights = start_chances(outcomes.states, start, default=int(outcomes.state[0]))
+        starts, weights = start_chances(outcomes.states, start, default=int(outcomes.state.min()))
         if self.is_terminal.any():
             outcomes = outcomes.take(np.flatnonzero(~self.is_terminal[outcomes.state]))
             if not len(outcomes.state):

@@ -73,7 +73,7 @@ def in_rows(outcomes: Outcomes) -> Outcomes:
         key *= size  # in place, as a large model has no room for copies
         key += column
     if (key[1:] < key[:-1]).any():
-        order = np.argsort(key, kind="stable")
+        order = ragged.stable_order(key)
         outcomes, key = outcomes.take(order), key[order]
     first = np.append(ragged.run_starts(key), len(key))
     del key

@@ -57,6 +57,16 @@ def run_starts(*keys: np.ndarray) -> np.ndarray:
     return np.flatnonzero(changed)
 
 
+def stable_order(key: np.ndarray) -> np.ndarray:
+    """A stable argsort of whole numbers from 0. With each one's place packed into it, a plain sort is far quicker."""
+    bits = len(key).bit_length()
+    if int(key.max(initial=0)).bit_length() + bits > 63:
+        return np.argsort(key, kind="stable")
+    packed = (key.astype(np.int64, copy=False) << bits) | np.arange(len(key))
+    packed.sort()
+    return packed & ((1 << bits) - 1)
+
+
 def pooled(weights: np.ndarray, *keys: np.ndarray) -> tuple[np.ndarray, ...]:
     """Sort by the keys, first key first, and add up the weights of equal ones: (weights, *keys)."""
     order = np.lexsort(keys[::-1])

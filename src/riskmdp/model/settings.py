@@ -59,3 +59,9 @@ def among(terminal: Any) -> Callable[[Hashable], bool]:
     if not all(map(pd.api.types.is_hashable, listed)):
         raise InputError("Each terminal state must be hashable. Use tuples, not lists.")
     return set(listed).__contains__
+
+
+def with_defaults(settings: dict[str, Any], start: Any = None, **timing: float) -> dict[str, Any]:
+    """A built-in world's own discount or horizon stands only if neither is given."""
+    timed = settings.get("discount") is not None or settings.get("horizon") is not None
+    return settings | ({} if timed else timing) | ({"start": start} if settings.get("start") is None else {})

@@ -5,6 +5,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.collections import EllipseCollection, PolyCollection
 from matplotlib.colors import ListedColormap
 
@@ -15,6 +16,7 @@ from riskmdp.model.mdp import MDP, checked_model
 # Red to blue through white, which colour-blind readers can tell apart; light enough throughout for black marks.
 _COLOURS = ListedColormap(plt.get_cmap("RdBu")(np.linspace(0.17, 0.83, 255))).with_extremes(bad="#4d4d4d")
 _MOST_LABELLED = 2_000
+_MOST_ARROWS_ACROSS = 100
 
 
 class Board:
@@ -26,6 +28,10 @@ class Board:
             raise InputError("This plot needs a grid world. Make one with worlds.grid or worlds.read_map.")
         self.mdp, self.geometry, self.levels = mdp, geometry, np.sort([np.nan] if levels is None else levels)[::-1]
         rows, columns = geometry.shape
+        self.sparseness = -(-max(rows, columns) // _MOST_ARROWS_ACROSS)
+        """Where cells are too small for an arrow each, one cell in a square of this side gets a larger one."""
+        middle = np.minimum(self.sparseness, geometry.shape) // 2
+        self.has_arrow = (geometry.cells % self.sparseness == middle).all(axis=1) & ~geometry.terminal
         self.stacked = columns >= 2 * rows
         stride = (0, 1.15 * rows) if self.stacked else (1.08 * columns, 0)
         self.corners = np.arange(len(self.levels))[:, None] * np.array(stride)
@@ -59,7 +65,10 @@ class Board:
         return np.argmin(np.abs(np.nan_to_num(self.levels - np.asarray(level, float).reshape(-1, 1))), axis=1)
 
     def codes(self, labels: Any) -> np.ndarray:
-        return np.array([self.mdp.state_labels.code(label) for label in labels], np.int64)
+        own = self.mdp.state_labels
+        if isinstance(labels, pd.Index) and labels.equals(own.index):
+            return np.arange(len(own))
+        return np.array([own.code(label) for label in labels.tolist()], np.int64)
 
     def at(self, state: Any, panel: Any) -> np.ndarray:
         return self.geometry.cells[state, ::-1] + self.corners[panel]
@@ -68,7 +77,8 @@ class Board:
         """Colour the cells by values, states x panels. Walls are grey."""
         (rows, columns), ax = self.geometry.shape, self.ax
         limit = limit or float(np.abs(np.nan_to_num(values)).max()) or 1.0
-        lines = {"edgecolors": "#b0b0b0", "linewidth": 0.4} if rows * columns <= _MOST_LABELLED else {}
+        lines: dict[str, Any] = {"edgecolors": "#b0b0b0", "linewidth": 0.4} if rows * columns <= _MOST_LABELLED else {}
+        lines["rasterized"] = self.sparseness > 1  # or a PDF would hold a shape for each cell
         for (x, y), column in zip(self.corners, values.T, strict=True):
             image = np.full((rows, columns), np.nan)
             image[tuple(self.geometry.cells.T)] = np.nan_to_num(column)
@@ -89,8 +99,8 @@ class Board:
         """Write rewards that stand out, and the start, in their cells' corners."""
         reward = self.geometry.reward
         kinds, counts = np.unique(reward, return_counts=True)
-        marks = {state: f"{reward[state]:+g}" for state in np.flatnonzero(reward != kinds[np.argmax(counts)])}
-        marks = marks if len(reward) * len(self.levels) <= _MOST_LABELLED else {}
+        few = len(reward) * len(self.levels) <= _MOST_LABELLED
+        marks = {state: f"{reward[state]:+g}" for state in np.flatnonzero(few & (reward != kinds[np.argmax(counts)]))}
         marks |= {state: f"S {marks.get(state, '')}" for state in self.mdp.process.start[:20]}
         for state, text in marks.items():
             for x, y in self.at(state, slice(None)):
@@ -102,30 +112,32 @@ class Board:
         inches = (self.ax.get_position().size * self.ax.figure.bbox.size / self.ax.figure.dpi / self.extent).min()
         return size * float(np.clip(inches / 0.3, 0.5, 1))
 
-    def arrows(self, begin: np.ndarray, end: np.ndarray, width: Any, **look: Any) -> None:
+    def arrows(self, begin: np.ndarray, end: np.ndarray, width: Any, scale: float = 1, **look: Any) -> None:
         length = np.linalg.norm(end - begin, axis=1, keepdims=True)
         along = (end - begin) / length
-        half, across = np.broadcast_to(width, len(begin))[:, None] / 2, along[:, ::-1] * (1, -1)
-        barb = 0.035 + 1.7 * half
+        half, across = scale * np.broadcast_to(width, len(begin))[:, None] / 2, along[:, ::-1] * (1, -1)
+        barb = 0.035 * scale + 1.7 * half
         neck = end - along * np.minimum(1.7 * barb, 0.7 * length)
         side = [begin + across * half, neck + across * half, neck + across * barb]
         other = [neck - across * barb, neck - across * half, begin - across * half]
-        self.ax.add_collection(PolyCollection(list(np.stack([*side, end, *other], axis=1)), **look), autolim=False)
+        corners: Any = np.stack([*side, end, *other], axis=1)
+        self.ax.add_collection(PolyCollection(corners, **look), autolim=False)
 
     def circles(self, centres: np.ndarray, diameter: float, **look: Any) -> None:
         placed: dict[str, Any] = {"units": "xy", "offsets": centres, "offset_transform": self.ax.transData}
         self.ax.add_collection(EllipseCollection(diameter, diameter, 0, **placed, **look), autolim=False)
 
     def actions(self, state: np.ndarray, panel: np.ndarray, action: Sequence[Any]) -> None:
-        """An arrow for each action, or a dot if it stays. Terminal cells get none."""
-        way = np.array([self._way(*pair) for pair in zip(state, action, strict=True)], float).reshape(-1, 2)[:, ::-1]
-        centre, live, moving = self.at(state, panel), ~self.geometry.terminal[state], way.any(axis=1)
-        key = state * len(self.levels) + panel
+        """An arrow for each action, or a dot if it stays, in the cells that have room."""
+        drawn, scale = np.flatnonzero(self.has_arrow[state]), self.sparseness
+        way = scale * np.reshape([self._way(state[i], action[i]) for i in drawn.tolist()], (-1, 2))[:, ::-1]
+        centre, moving = self.at(state[drawn], panel[drawn]), way.any(axis=1)
+        key = state[drawn] * len(self.levels) + panel[drawn]
         alone = (np.bincount(key)[key] == 1)[:, None]
         begin, end = centre + way * np.where(alone, -0.2, 0.11), centre + way * np.where(alone, 0.22, 0.33)
-        look = {"facecolors": "black", "linewidths": 0, "zorder": 4}
-        self.arrows(begin[live & moving], end[live & moving], np.where(alone, 0.08, 0.055)[live & moving, 0], **look)
-        self.circles(centre[live & ~moving], 0.15, **look)
+        look: dict[str, Any] = {"facecolors": "black", "linewidths": 0, "zorder": 4}
+        self.arrows(begin[moving], end[moving], np.where(alone, 0.08, 0.055)[moving, 0], scale, **look)
+        self.circles(centre[~moving], 0.15 * scale, **look)
 
     def _way(self, state: int, action: Any) -> tuple[int, ...]:
         """An action that is not named for a direction points where it most likely leads."""

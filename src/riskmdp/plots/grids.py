@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riskmdp.errors import InputError
+from riskmdp.io.rules import first_rules
 from riskmdp.model.mdp import MDP
 from riskmdp.plots.board import Board
 from riskmdp.policies.plain import as_policy
@@ -29,7 +30,7 @@ def values(
     """
     board = _shaded(mdp, table, ax, limit, colorbar)
     if policy is not None:
-        _draw_actions(board, _rules(mdp, policy))
+        _draw_actions(board, _rules(board, policy))
     return board.ax
 
 
@@ -68,7 +69,7 @@ def transitions(
     going = length[:, 0] > 0
     along = (end - begin)[going] / length[going]
     aside = 0.13 * along[:, ::-1] * (-1, 1)  # so that arrows in opposite directions pass each other
-    look = {"facecolors": "#4d4d4d", "linewidths": 0, "zorder": 3}
+    look: dict[str, Any] = {"facecolors": "#4d4d4d", "linewidths": 0, "zorder": 3}
     board.arrows(
         begin[going] + 0.27 * along + aside, end[going] - 0.27 * along + aside, 0.014 + 0.09 * chance[going], **look
     )
@@ -118,18 +119,20 @@ def _first_step(table: pd.DataFrame) -> pd.DataFrame:
     return table[table.step == 0] if "step" in table else table
 
 
-def _rules(mdp: MDP, policy: Any) -> pd.DataFrame:
+def _rules(board: Board, policy: Any) -> pd.DataFrame:
     """The columns state, action and perhaps level."""
     if isinstance(policy, pd.DataFrame):
         rules = [(state, level, action) for level in policy for state, action in policy[level].items()]
         return pd.DataFrame(rules, columns=["state", "level", "action"])
     if isinstance(policy, pd.Series) and any(isinstance(action, tuple) for action in policy):
         return pd.DataFrame(policy.items(), columns=["state", "action"])
-    policy = as_policy(mdp, policy)
-    if policy.memory is None or "level" in policy.table():
-        return _first_step(policy.table())
-    agent = policy.agent(seed=0)
-    return pd.DataFrame([(state, agent.start(state)) for state in mdp.states], columns=["state", "action"])
+    policy = as_policy(board.mdp, policy)
+    if policy.budget is None:
+        opening = first_rules(policy, len(policy.states))
+        if policy.memory is None or "level" in opening:
+            return opening
+    agent, states = policy.agent(seed=0), board.mdp.state_labels.index[board.has_arrow]
+    return pd.DataFrame([(state, agent.start(state)) for state in states], columns=["state", "action"])
 
 
 def _draw_actions(board: Board, rules: pd.DataFrame) -> None:

@@ -1,17 +1,16 @@
 """Results and policies as a notebook or a terminal shows them."""
 
-from dataclasses import replace
 from html import escape
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from riskmdp.io.rules import first_rules
 from riskmdp.model.labels import listing, spell
 from riskmdp.model.wording import left_out
 from riskmdp.planning.results import Distribution, Result, Simulation
 from riskmdp.policies.policy import Policy
-from riskmdp.policies.stepping import Decisions
 
 _MOST_ROWS = 20
 _SHARES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
@@ -94,14 +93,9 @@ def _result(result: Result) -> list[Part]:
 
 
 def _first_rules(policy: Policy) -> pd.DataFrame:
-    """Without making the whole table, which may have millions of rows."""
-    own, first_piece, first_choice = policy.decisions, policy.first_piece, policy.first_choice
-    last = np.flatnonzero(own.action >= 0)[:_MOST_ROWS].max(initial=0)
-    nodes = np.searchsorted(first_piece, np.searchsorted(first_choice, last, "right") - 1, "right")
-    pieces = first_piece[nodes]
-    choices = first_choice[pieces]
-    parts = (first_piece[: nodes + 1], own.edge[:pieces], first_choice[: pieces + 1], own.weight[:choices])
-    return replace(policy, decisions=Decisions(*parts, own.action[:choices])).table().head(_MOST_ROWS)
+    last = np.flatnonzero(policy.decisions.action >= 0)[:_MOST_ROWS].max(initial=0)
+    nodes = np.searchsorted(policy.first_piece, np.searchsorted(policy.first_choice, last, "right") - 1, "right")
+    return first_rules(policy, int(nodes)).head(_MOST_ROWS)
 
 
 def _spelt(table: pd.DataFrame) -> pd.DataFrame:

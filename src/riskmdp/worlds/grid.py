@@ -13,6 +13,7 @@ from riskmdp.model.geometry import MOVES, Geometry
 from riskmdp.model.labels import Labels, listing
 from riskmdp.model.mdp import MDP
 from riskmdp.model.outcomes import Outcomes
+from riskmdp.runtime import memory
 
 Moves = Mapping[str, Mapping[str, float]]
 
@@ -56,7 +57,8 @@ def grid(
     """
     given = (legend or {}).items()
     kinds = _STANDARD | {key: cell if isinstance(cell, Cell) else Cell(cell, start=key == "S") for key, cell in given}
-    kind = _kinds_by_cell(picture, list(kinds))
+    moves = compass() if moves is None else moves
+    kind = _kinds_by_cell(picture, list(kinds), _checked_ways(moves))
     is_open = ~np.array([cell.wall for cell in kinds.values()])[kind]
     if not is_open.any():
         raise InputError("The map is all walls. Add a cell to stand on.")
@@ -73,16 +75,24 @@ def grid(
     states = Labels(index, "state")
     if settings.get("start") is None and len(starts := np.flatnonzero(by_state("start"))):
         settings["start"] = dict.fromkeys(index[starts].tolist(), 1 / len(starts))
-    return MDP(_outcomes(geometry, states, compass() if moves is None else moves), geometry=geometry, **settings)
+    return MDP(_outcomes(geometry, states, moves), geometry=geometry, **settings)
 
 
-def _kinds_by_cell(picture: str, characters: list[str]) -> np.ndarray:
+def _checked_ways(moves: Moves) -> int:
+    """How many outcomes a cell may have."""
+    if not isinstance(moves, Mapping) or not moves or not all(isinstance(ways, Mapping) for ways in moves.values()):
+        raise InputError("A grid world needs at least one move, as in {'left': {'left': 0.9, 'stay': 0.1}}.")
+    return sum(map(len, moves.values()))
+
+
+def _kinds_by_cell(picture: str, characters: list[str], ways: int) -> np.ndarray:
     for character in characters:
         if not isinstance(character, str) or len(character.strip()) != 1 or len(character) != 1:
             raise InputError(f"The legend's key {character!r} must be one character, and not a space.")
     rows = [row for line in str(picture).splitlines() if (row := "".join(line.split()))]
     if not rows:
         raise InputError("The map is empty. Draw it with one character per cell.")
+    memory.require((200 + 75 * ways) * sum(map(len, rows)), "This grid world", "Use a smaller map, or fewer moves.")
     code = {character: position for position, character in enumerate(characters)}
     for position, row in enumerate(rows):
         if len(row) != len(rows[0]):
@@ -96,8 +106,6 @@ def _kinds_by_cell(picture: str, characters: list[str]) -> np.ndarray:
 
 
 def _outcomes(geometry: Geometry, states: Labels, moves: Moves) -> Outcomes:
-    if not moves:
-        raise InputError("A grid world needs at least one move.")
     here = np.arange(len(states), dtype=np.int32)
     state_at = np.full(np.add(geometry.shape, 2), -1, np.int32)
     state_at[tuple((geometry.cells + 1).T)] = here

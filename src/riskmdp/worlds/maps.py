@@ -12,7 +12,7 @@ from riskmdp.model.sources import existing_file
 from riskmdp.runtime import memory
 from riskmdp.worlds.grid import Cell, compass, grid
 
-_ENTRY = re.compile(r"(\S|[A-Za-z][\w -]*?)\s*[=:]\s*(.*)")
+_COMMENT = re.compile(r"(?:^|\s)//")
 _SETTINGS = ("discount", "horizon", "intended", "reverse")
 _MARKS = ("terminal", "start", "wall")
 
@@ -20,7 +20,7 @@ _MARKS = ("terminal", "start", "wall")
 def read_map(path: str | PathLike[str], **settings: Any) -> MDP:
     """A grid world from a UTF-8 file; see `parse_map`."""
     file = existing_file(path)
-    memory.require(2000 * file.stat().st_size, f"The world in {file}", "Use a smaller map.")
+    memory.require(20 * file.stat().st_size, f"The world in {file}", "Use a smaller map.")
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -40,14 +40,17 @@ def parse_map(text: str, **settings: Any) -> MDP:
     rows: list[str] = []
     entries: dict[str, Any] = {}
     for position, typed in enumerate(str(text).splitlines(), 1):
-        line = re.split(r"(?:^|\s)//", typed)[0].strip()
-        if not (found := _ENTRY.fullmatch(line)):
+        line = _COMMENT.split(typed)[0].strip()
+        name, *given = map(str.strip, re.split("[=:]", line, maxsplit=1))
+        if not given:
             rows.append(line)
             continue
         try:
-            key, value = _entry(found[1], re.split(r",?\s+|,(?=[A-Za-z])", found[2].lower()))
+            key, value = _entry(name, re.split(r",?\s+|,(?=[A-Za-z])", given[0].lower()))
             if key in entries:
-                raise InputError(f"{found[1]!r} is given twice. Give it once.")
+                raise InputError(f"{name!r} is given twice. Give it once.")
+            if key == "/" and _COMMENT.search(str(text)):
+                raise InputError("Two of these cells would begin a comment. Use another character.")
         except InputError as error:
             raise InputError(f"Line {position} ({line[:60]!r}): {error}") from None
         entries[key] = value
@@ -55,9 +58,9 @@ def parse_map(text: str, **settings: Any) -> MDP:
     moves = {key.removeprefix("move "): ways for key, ways in entries.items() if key.startswith("move ")}
     if moves and entries.keys() & {"intended", "reverse"}:
         raise InputError("The map has moves of its own, and also intended or reverse. Keep one or the other.")
-    given = {name: entries.get(name) for name in ("discount", "horizon")}
-    given |= {name: value for name, value in settings.items() if value is not None}
-    return grid("\n".join(rows), legend, moves or compass(entries.get("intended", 1), entries.get("reverse")), **given)
+    chosen = {name: entries.get(name) for name in ("discount", "horizon")}
+    chosen |= {name: value for name, value in settings.items() if value is not None}
+    return grid("\n".join(rows), legend, moves or compass(entries.get("intended", 1), entries.get("reverse")), **chosen)
 
 
 def _entry(key: str, words: list[str]) -> tuple[str, Any]:
@@ -66,7 +69,7 @@ def _entry(key: str, words: list[str]) -> tuple[str, Any]:
         if len(rewards) > 1:
             raise InputError("A cell has one reward. Write it like G = 3 terminal.")
         return key, Cell(sum(rewards), "terminal" in words, "start" in words or key == "S", "wall" in words)
-    kind, *name = key.split()
+    kind, *name = key.split() or [""]
     if kind.lower() == "move" and name:
         if len(words) % 2 or len(set(words[::2])) < len(words[::2]):
             raise InputError("Give each way once, with its chance, like move left = left 0.9, stay 0.1.")

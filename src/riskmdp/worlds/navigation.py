@@ -9,6 +9,7 @@ from riskmdp.model.geometry import Geometry
 from riskmdp.model.labels import Labels
 from riskmdp.model.mdp import MDP
 from riskmdp.model.outcomes import Outcomes
+from riskmdp.model.settings import with_defaults
 
 _ROWS, _COLUMNS = 3, 4
 _MOVES = {"left": (-1, 0.04), "right": (1, 0.08)}
@@ -22,10 +23,6 @@ def navigation(**settings: Any) -> MDP:
     bottom row pays -15. An outcome that leaves the grid is terminal, and has the cell itself as its next
     state. There are 40 steps and no discount, unless a horizon or a discount is given.
     """
-    if settings.get("discount") is None and settings.get("horizon") is None:
-        settings["horizon"] = 40
-    if settings.get("start") is None:
-        settings["start"] = (0, 0)
     cells = np.argwhere(np.ones((_ROWS, _COLUMNS)))
     listed = []
     for state, (row, column) in enumerate(cells):
@@ -47,4 +44,4 @@ def navigation(**settings: Any) -> MDP:
         np.zeros(len(origin), np.int8),
     )
     geometry = Geometry((_ROWS, _COLUMNS), cells, np.zeros(len(cells)), np.zeros(len(cells), bool))
-    return MDP(outcomes, geometry=geometry, **settings)
+    return MDP(outcomes, geometry=geometry, **with_defaults(settings, (0, 0), horizon=40))

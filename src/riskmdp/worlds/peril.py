@@ -6,13 +6,10 @@ Each takes the settings of `MDP`. The discount is the paper's 0.9, unless a hori
 from typing import Any
 
 from riskmdp.model.mdp import MDP
+from riskmdp.model.settings import with_defaults
 from riskmdp.worlds.grid import Cell, compass, grid
 
-
-def _discounted(settings: dict[str, Any]) -> dict[str, Any]:
-    if settings.get("discount") is None and settings.get("horizon") is None:
-        return settings | {"discount": 0.9}
-    return settings
+_DISCOUNT = 0.9
 
 
 def line(**settings: Any) -> MDP:
@@ -22,7 +19,12 @@ def line(**settings: Any) -> MDP:
         "stay": {"stay": 0.9, "left": 0.05, "right": 0.05},
         "right": {"right": 0.9, "stay": 0.06, "left": 0.04},
     }
-    return grid("L2..S..1.", {"L": Cell(-10, terminal=True), "2": 2, "1": 1}, moves, **_discounted(settings))
+    return grid(
+        "L2..S..1.",
+        {"L": Cell(-10, terminal=True), "2": 2, "1": 1},
+        moves,
+        **with_defaults(settings, discount=_DISCOUNT),
+    )
 
 
 def cliff(**settings: Any) -> MDP:
@@ -35,7 +37,7 @@ def cliff(**settings: Any) -> MDP:
         #CCCCC#
     """
     legend = {"G": Cell(3, terminal=True), "C": Cell(-1, terminal=True)}
-    return grid(picture, legend, compass(0.9), **_discounted(settings))
+    return grid(picture, legend, compass(0.9), **with_defaults(settings, discount=_DISCOUNT))
 
 
 def pit(**settings: Any) -> MDP:
@@ -46,4 +48,4 @@ def pit(**settings: Any) -> MDP:
         P......1.
     """
     legend: dict[str, Cell | float] = {"P": Cell(-20, terminal=True), "1": 1}
-    return grid(picture, legend, compass(0.9, reverse=0.02), **_discounted(settings))
+    return grid(picture, legend, compass(0.9, reverse=0.02), **with_defaults(settings, discount=_DISCOUNT))

@@ -9,6 +9,7 @@ from riskmdp.model.geometry import Geometry
 from riskmdp.model.labels import Labels
 from riskmdp.model.mdp import MDP
 from riskmdp.model.outcomes import Outcomes
+from riskmdp.model.settings import with_defaults
 
 _SIDE = 5
 _REWARD = [
@@ -40,10 +41,6 @@ def slides(**settings: Any) -> MDP:
     A move that fails, or would leave the grid, becomes the other move. It takes the settings of `MDP`; the
     horizon is 9, unless a discount or another is given.
     """
-    if settings.get("discount") is None and settings.get("horizon") is None:
-        settings["horizon"] = 2 * _SIDE - 1
-    if settings.get("start") is None:
-        settings["start"] = (0, 0)
     cells = np.argwhere(np.ones((_SIDE, _SIDE)))
     goal = len(cells) - 1
     state, action, goes_down = np.indices((len(cells), 2, 2), np.int32).reshape(3, -1)
@@ -62,4 +59,4 @@ def slides(**settings: Any) -> MDP:
         np.zeros(len(state), np.int8),
     )
     geometry = Geometry((_SIDE, _SIDE), cells, np.ravel(_REWARD), np.arange(len(cells)) == goal)
-    return MDP(outcomes, geometry=geometry, **settings)
+    return MDP(outcomes, geometry=geometry, **with_defaults(settings, (0, 0), horizon=2 * _SIDE - 1))

@@ -1,6 +1,8 @@
 """Policies and results in files: a ZIP archive of JSON and plain arrays, with no code. See docs/formats.md."""
 
+import io
 import json
+import shutil
 import zipfile
 import zlib
 from os import PathLike
@@ -31,9 +33,11 @@ def save(solved: Any, path: str | PathLike[str]) -> None:
     encoder = Encoder()
     manifest = {"format": FORMAT, "version": VERSION, "content": encoder.encode(solved)}
     members = {_MANIFEST: json.dumps(manifest, allow_nan=False).encode(), **encoder.members}
-    with files.replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        for name, data in members.items():  # with no dates, so that equal content gives equal bytes
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
+    with files.replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, data in members.items():
+            # In pieces, so that Ctrl-C is heard; and with no dates, so that equal content gives equal bytes.
+            with archive.open(name, "w", force_zip64=len(data) > 1e9) as member:
+                shutil.copyfileobj(io.BytesIO(data), member)
 
 
 def load(path: str | PathLike[str], *, model: MDP | None = None) -> Any:
@@ -93,6 +97,8 @@ def _content(file: Path) -> Any:
 
         def once(name: str) -> bytes:  # or a small file could fill the memory
             unread.remove(name)
-            return archive.read(name)
+            with archive.open(name) as member:
+                shutil.copyfileobj(member, whole := io.BytesIO())
+            return whole.getvalue()
 
         return decode(manifest["content"], once)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 
+from riskmdp import measures, policies
 from riskmdp.measures.base import Measure
 from riskmdp.measures.nested import Nested
 from riskmdp.planning.constrained import AtLeast, AtMost
@@ -29,6 +30,10 @@ class Described:
 
 
 FAMILIES = (Policy, Decisions, Budget, Modes, Result, Distribution, Measure, Nested, AtLeast, AtMost, Described)
+# Each of our measures and memory rules joins its family as its file is imported.
+for _package in (measures, policies):
+    for _module in pkgutil.iter_modules(_package.__path__, f"{_package.__name__}."):
+        import_module(_module.name)
 
 
 def name_of(kind: type) -> str:
@@ -37,10 +42,9 @@ def name_of(kind: type) -> str:
 
 
 def named(name: str) -> type:
-    for _ in _ever_wider_imports():
-        # The last is the latest, where a notebook has defined a class twice.
-        if found := [kind for family in FAMILIES for kind in _with_subclasses(family) if name_of(kind) == name]:
-            return found[-1]
+    # The last is the latest, where a notebook has defined a class twice.
+    if found := [kind for family in FAMILIES for kind in _with_subclasses(family) if name_of(kind) == name]:
+        return found[-1]
     raise Unreadable(f"holds a {name!r}, which is not defined. Import the module that defines it, or upgrade riskmdp.")
 
 
@@ -49,12 +53,3 @@ def _with_subclasses(kind: type) -> Iterator[type]:
     subclass: type
     for subclass in type.__subclasses__(kind):
         yield from _with_subclasses(subclass)
-
-
-def _ever_wider_imports() -> Iterator[None]:
-    yield
-    for name in ("policies", "measures", "planning", "learning"):
-        package = import_module(f"riskmdp.{name}")
-        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            import_module(module.name)
-        yield

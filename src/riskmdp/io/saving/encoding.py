@@ -29,6 +29,11 @@ def plain(label: Any) -> Any:
     return label.item() if isinstance(label, np.number | np.bool_ | np.str_) else spell(label)
 
 
+def _entries(labels: pd.Index) -> np.ndarray:
+    """Dates stay as the user has them, since NumPy's print in another way."""
+    return labels.to_numpy(object if labels.dtype.kind in "mM" else None)
+
+
 class Encoder:
     def __init__(self) -> None:
         self.members: dict[str, bytes] = {}
@@ -56,7 +61,7 @@ class Encoder:
             case Labels():
                 return {"type": "labels", "kind": value.kind, "index": self.encode(value.index)}
             case pd.Index():
-                levels = [self._array(value.get_level_values(level).to_numpy()) for level in range(value.nlevels)]
+                levels = [self._array(_entries(value.get_level_values(level))) for level in range(value.nlevels)]
                 return {"type": "index", "names": self.encode(list(value.names)), "levels": levels}
             case pd.Series():
                 parts = {"name": plain(value.name), "index": value.index, "values": value.to_numpy()}

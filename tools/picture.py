@@ -1,4 +1,4 @@
-"""Draws the README's picture."""
+"""Draws the README's picture, docs/cliff.png."""
 
 from pathlib import Path
 
@@ -14,4 +14,4 @@ for column, objective, title in ((0, rm.Mean(), "Best mean"), (1, rm.CVaR(0.1), 
     rewards = pd.Series(cliff.geometry.reward, cliff.state_labels.index)
     rm.plots.values(cliff, rewards, policy, axes[0, column], colorbar=False).set_title(title)
     rm.distribution(cliff, policy).plot(0.1, axes[1, column]).set(xlim=(-1, 1.75), ylim=(0, 0.6))
-figure.savefig(Path(__file__).with_name("cliff.png"), dpi=110)
+figure.savefig(Path(__file__).parent.parent / "docs" / "cliff.png", dpi=110)

@@ -178,7 +178,7 @@ def test_plots_need_a_grid(ax):
 
 
 def test_a_large_world_gets_fewer_and_larger_arrows(ax):
-    mdp = rm.worlds.grid(("." * 300 + "\n") * 6, discount=0.5)
+    mdp = rm.worlds.grid(("." * 210 + "\n") * 6, discount=0.5)
     rm.plots.values(mdp, dict.fromkeys(mdp.states, 1), dict.fromkeys(mdp.states, "right"), ax)
     (arrows,) = [drawn.get_paths() for drawn in ax.collections if isinstance(drawn, PolyCollection)]
-    assert len(arrows) == 2 * 100 and np.ptp(arrows[0].vertices[:, 0]) > 1
+    assert len(arrows) == 2 * 70 and np.ptp(arrows[0].vertices[:, 0]) > 1

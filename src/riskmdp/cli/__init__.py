@@ -10,6 +10,7 @@ from importlib import import_module
 from riskmdp.cli import verbs
 from riskmdp.cli.output import emit, printable
 from riskmdp.errors import InputError, MissingExtra, NotConverged
+from riskmdp.runtime import interruptible
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -42,5 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"riskmdp: {printable(str(error) or 'Out of memory.')}", file=sys.stderr)
         return 3 if isinstance(error, NotConverged) else 2
     except KeyboardInterrupt:
+        if argv is None and interruptible.running():  # an orderly exit would wait for the library's own threads
+            os._exit(130)
         return 130
     return 0

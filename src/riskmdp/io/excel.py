@@ -9,14 +9,14 @@ from riskmdp.errors import InputError
 from riskmdp.io.header import ROWS_SEARCHED, Wanted
 from riskmdp.io.typed import cell_text
 from riskmdp.model.labels import listing
-from riskmdp.runtime import extras, memory
+from riskmdp.runtime import extras, interruptible, memory
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def read(file: Path, wanted: Wanted, sheet: str | None) -> tuple[list[str], pd.DataFrame]:
     """The header, and the rows below it with their columns numbered, from the one sheet that holds the table."""
-    sheets = _sheets(file)
+    sheets = interruptible.call(_sheets, file)
     if sheet is not None and sheet not in sheets:
         raise InputError(f"{file} has no sheet {sheet!r} with cells in it. Use one of {listing(sheets)}.")
     if not sheets:

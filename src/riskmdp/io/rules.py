@@ -53,7 +53,7 @@ def export(policy: Policy, path: str | PathLike[str]) -> None:
 
 
 def read_rules(path: str | PathLike[str]) -> Rules | list[Rules]:
-    """`{state: action}` or `{state: {action: probability}}`, or a list of those by step if the file has a `step` column."""
+    """`{state: action or {action: probability}}`, or a list of those by step if the file has a `step` column."""
     frame = read_table(path, lambda header: roles(header, None), [("state",), ("action",)])
     header = list(frame.columns)
     frame.columns = names = roles(header, None)

@@ -12,7 +12,7 @@ import pandas as pd
 from riskmdp.errors import InputError, TooLarge
 from riskmdp.io.header import ROWS_SEARCHED, Wanted
 from riskmdp.model import cells
-from riskmdp.runtime import memory, threads
+from riskmdp.runtime import interruptible, memory, threads
 
 _ENCODING = "utf-8-sig"
 _SEPARATORS = ",\t;|"
@@ -81,7 +81,8 @@ def _rows(file: Path, above: int, separator: str, columns: int, kinds: dict[int,
     memory.require(8 * file.stat().st_size, f"Reading {file}", "Use a smaller table.")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-        frame = pd.read_csv(
+        frame = interruptible.call(
+            pd.read_csv,
             file,
             encoding=_ENCODING,
             compression=None,

@@ -54,8 +54,10 @@ def numbers(column: pd.Series, name: str, locate: Locate, decimal_comma: bool) -
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     texts = _texts(pd.Series(distinct))
     unclear = texts.str.fullmatch(_MAYBE_THOUSANDS) & texts.str.contains("." if decimal_comma else ",", regex=False)
-    values = np.empty(len(texts))
-    for code, (text, ambiguous) in enumerate(zip(texts.tolist(), unclear.tolist(), strict=True)):
+    plain = texts.str.replace(",", ".") if decimal_comma else texts
+    values = pd.to_numeric(plain.mask(unclear), errors="coerce").to_numpy(float, copy=True)
+    rest = np.flatnonzero(np.isnan(values))
+    for code, text, ambiguous in zip(rest, texts.iloc[rest].tolist(), unclear.iloc[rest].tolist(), strict=True):
         if not ambiguous:
             try:
                 values[code] = _number(text, decimal_comma)

@@ -16,7 +16,7 @@ from riskmdp.model.mdp import MDP, checked_model
 # Red to blue through white, which colour-blind readers can tell apart; light enough throughout for black marks.
 _COLOURS = ListedColormap(plt.get_cmap("RdBu")(np.linspace(0.17, 0.83, 255))).with_extremes(bad="#4d4d4d")
 _MOST_LABELLED = 2_000
-_MOST_ARROWS_ACROSS = 100
+_MOST_ARROWS_ACROSS = 70
 
 
 class Board:
@@ -37,8 +37,8 @@ class Board:
         self.corners = np.arange(len(self.levels))[:, None] * np.array(stride)
         self.extent = self.corners[-1] + (columns, rows)
         if ax is None:
-            size = self.extent * min(0.55, 11 / self.extent.max()) + (1.7, 0.9)
-            ax = plt.subplots(figsize=size, layout="constrained")[1]
+            size = self.extent * min(0.55, 11 / self.extent.max()) * (1.05, 1) + (1.7, 0.9)
+            ax = plt.subplots(figsize=size, layout="compressed")[1]
         self.ax = ax
         ax.set(xlim=(-0.5, self.extent[0] - 0.5), ylim=(self.extent[1] - 0.5, -0.5), aspect="equal")
         ax.spines[:].set_visible(False)

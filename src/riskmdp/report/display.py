@@ -93,9 +93,11 @@ def _result(result: Result) -> list[Part]:
 
 
 def _first_rules(policy: Policy) -> pd.DataFrame:
-    last = np.flatnonzero(policy.decisions.action >= 0)[:_MOST_ROWS].max(initial=0)
-    nodes = np.searchsorted(policy.first_piece, np.searchsorted(policy.first_choice, last, "right") - 1, "right")
-    return first_rules(policy, int(nodes)).head(_MOST_ROWS)
+    acts, seen = policy.decisions.action >= 0, 0
+    for _ in range(_MOST_ROWS):
+        seen += int(acts[seen:].argmax()) + 1 if acts[seen:].any() else 0
+    nodes = len(policy.states) * (policy.horizon or 1)
+    return first_rules(policy, min(max(seen, 1), nodes)).head(_MOST_ROWS)  # each node has at least one choice
 
 
 def _spelt(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,8 @@
 """The two-step task's CVaR and mean models."""
 
+import operator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from riskmdp.fitting.twostep import learner
 from riskmdp.fitting.twostep.learner import DIFFUSION, LONG_RUN_VARIANCE, RATE, SECOND, Mind, Trials
 from riskmdp.model import ragged
 from riskmdp.model.labels import Labels
+from riskmdp.runtime import interruptible
 
 MODELS = ("cvar", "mean")
 _WEIGHT, _ANY_WEIGHT = (0.0, 30.0), (-1e3, 1e3)
@@ -113,8 +116,9 @@ class TwoStepModel(Model):
         if limits.low @ _WALL <= 1 + 1e-6:
             mind, limits = Mind.of(self.common, climber.trial), limits._replace(wall=_WALL)
             size = 1 + _TRIALS_PER_CALL // (len(data.first) + 1)
+            run: Any = interruptible.call if size == 1 else operator.call
             for part in (slice(begin, begin + size) for begin in range(0, len(points), size)):
-                learner.climb(data, mind, points[part], limits, climber, values[part])
+                run(learner.climb, data, mind, points[part], limits, climber, values[part])
         return values
 
     def explain(self, data: Trials, point: np.ndarray) -> dict[str, np.ndarray]:

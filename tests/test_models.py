@@ -236,3 +236,12 @@ def test_bad_functions(outcomes, cause):
 def test_arrays_start_at_state_0_though_its_first_action_is_removed():
     rewards = np.array([[-np.inf, 1], [1, 1], [1, 1]])
     assert rm.MDP.from_arrays(np.full((2, 3, 3), 1 / 3), rewards, discount=0.5).start == {0: 1}
+
+
+def test_a_model_that_cannot_fit_is_refused():
+    steps = np.arange(10**6)
+    chain = {"step": steps, "state": steps, "action": 0, "next_state": steps + 1, "probability": 1, "reward": 1}
+    with pytest.raises(rm.TooLarge):
+        rm.MDP.from_table(chain, horizon=10**6)
+    with pytest.raises(rm.TooLarge):
+        rm.MDP.from_arrays([[1]], [1], s_indices=[0], a_indices=[2**40], discount=0.9)

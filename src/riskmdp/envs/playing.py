@@ -9,7 +9,7 @@ from riskmdp.envs.spaces import label
 from riskmdp.errors import InputError, count, number
 from riskmdp.policies.agent import generator
 from riskmdp.policies.policy import Policy
-from riskmdp.runtime import progress
+from riskmdp.runtime import memory, progress
 
 _NEGLIGIBLE = 1e-9
 _LONGEST_EPISODE = 1_000_000
@@ -47,7 +47,8 @@ def rollout(env: Any, policy: Policy, *, discount: float, episodes: int = 1000, 
             action = agent.step(paid, state(observation), **{name: info[name] for name in watched if name in info})
         raise InputError(f"An episode ran past {_LONGEST_EPISODE:,} steps. Give the environment a step limit.")
 
-    returns = np.empty(count("episodes", episodes))
+    memory.require(8 * count("episodes", episodes), "Keeping the returns", "Ask for fewer episodes.")
+    returns = np.empty(int(episodes))
     for played in range(len(returns)):
         progress.report("Playing", played / len(returns))
         returns[played] = episode(None if played else int(random.integers(2**63)))

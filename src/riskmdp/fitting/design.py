@@ -41,7 +41,9 @@ def separation(
     random, episodes = generator(seed), count("episodes", episodes, 2)
     tasks = agents[0][0].tasks
     longest = (int(tasks.horizons.max()) or EPISODE_STEPS) if steps is None else count("steps", steps)
-    memory.require(100.0 * episodes * longest * len(tasks.actions), "The episodes", "Ask for fewer, or shorter ones.")
+    memory.require(
+        100.0 * episodes * longest * len(tasks.actions), "Playing episodes", "Ask for fewer, or shorter ones."
+    )
     nodes, rows = np.flatnonzero(tasks.node_step == 0), []
     for done, node in enumerate(nodes):
         progress.report("Simulating", done / len(nodes))

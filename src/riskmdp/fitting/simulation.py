@@ -49,7 +49,7 @@ def simulate(
     if 0 in (trials, steps):
         raise InputError("trials and steps must be at least 1.")
     size = len(parameters) if isinstance(parameters, pd.DataFrame) else participants
-    memory.require(200.0 * count("participants", size) * (trials or 500), "The cohort", "Simulate fewer trials.")
+    memory.require(count("participants", size) * (10_000 + 200.0 * (trials or 500)), "The cohort", "Simulate less.")
     truth, tables = _drawn(chosen, int(size), parameters, random), []
     for done, (_, own) in enumerate(truth.iterrows()):
         progress.report("Simulating", done / len(truth))

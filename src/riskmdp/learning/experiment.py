@@ -65,7 +65,8 @@ def learn(
         task = task if model is None else _matched(task, checked_model(model))
     rows, by_seed = episodes * len(seeds), 4 * task.allowed[:, :, 0].size + 16 * task.allowed[0].size
     size = 24 * rows * (8 + len(task.signals)) + 400 * episodes + by_seed * len(seeds)
-    memory.require(size, f"Keeping {rows:,} episodes, and a policy for each seed,", "Ask for fewer episodes or seeds.")
+    remedy = "Ask for fewer episodes or seeds, or shorten the horizon."
+    memory.require(size, f"Keeping {rows:,} episodes, and a policy for each seed,", remedy)
     optimum, infeasible = _optimum(model, task)
 
     calls = [(world, model, task, learner, seed, (i, len(seeds))) for i, seed in enumerate(seeds)]

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskmdp.errors import InputError
+from riskmdp.errors import InputError, TooLarge
 from riskmdp.model.labels import Labels
 from riskmdp.model.outcomes import Outcomes
+from riskmdp.runtime import memory
 
 _LAYOUTS = {"quantecon": "quantecon", "mdptoolbox": "mdptoolbox", "pymdptoolbox": "mdptoolbox"}
+_SMALLER = "Use fewer states, actions or outcomes, and number them from 0."
 
 
 def outcomes_from_arrays(
@@ -26,6 +28,7 @@ def outcomes_from_arrays(
     else:
         state, action = np.divmod(np.arange(pairs), shape[1])
     width = int(action.max()) + 1
+    memory.require(60.0 * matrix.nnz + 40.0 * (size + width), "This model", _SMALLER)
 
     entries = matrix.tocoo()
     pair, next_state, probability = entries.row, entries.col, entries.data
@@ -88,7 +91,11 @@ def _stacked(array: Any, name: str, vector: bool = False) -> tuple[Any, tuple[in
             array = np.asarray(array)
         if array.ndim not in ((1, 2, 3) if vector else (2, 3)) or 0 in array.shape:
             raise ValueError(f"they have shape {array.shape}")
+        if not sparse.issparse(array):
+            memory.require(40 * int(np.count_nonzero(array)), f"Listing the {name}", _SMALLER)
         return sparse.csr_array(array.reshape(-1, array.shape[-1]), dtype=float), array.shape
+    except TooLarge:
+        raise
     except (TypeError, ValueError) as error:
         raise InputError(f"The {name} are not a usable array: {error}. See MDP.from_arrays for shapes.") from None
 

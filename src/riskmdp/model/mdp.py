@@ -15,11 +15,12 @@ from riskmdp.model.exploring import MOST_STATES, Exploration, Step
 from riskmdp.model.fingerprint import Fingerprint
 from riskmdp.model.geometry import Geometry
 from riskmdp.model.labels import listing
-from riskmdp.model.outcomes import Outcomes, check_numbers, in_rows
+from riskmdp.model.outcomes import Outcomes, check_links, check_numbers, idle, in_rows
 from riskmdp.model.process import Graph, Process
 from riskmdp.model.settings import among, checked_horizon, marked, start_chances, timing
 from riskmdp.model.table import outcomes_from_table
 from riskmdp.model.wording import counted
+from riskmdp.runtime import memory
 
 
 class MDP:
@@ -51,7 +52,8 @@ class MDP:
         self.sign = -1.0 if self.pays == "cost" else 1.0
         self.start_assumed = start is None
 
-        size = len(outcomes.states)
+        size, layers = len(outcomes.states), 1 if outcomes.first_step is None else self.horizon or 1
+        memory.require(24.0 * layers * size + 32 * len(outcomes.state), "This model", "Use fewer states or steps.")
         self.is_terminal = marked(outcomes.states, terminal)
         starts, weights = start_chances(outcomes.states, start, default=int(outcomes.state.min()))
         if self.is_terminal.any():
@@ -64,14 +66,13 @@ class MDP:
 
         row_starts = ragged.run_starts(outcomes.step, outcomes.state, outcomes.action)
         node = outcomes.step[row_starts].astype(np.int64) * size + outcomes.state[row_starts]
-        layers = 1 if outcomes.first_step is None else self.horizon or 1
         first_row = ragged.offsets(np.bincount(node, minlength=layers * size))
-        self._check_links(np.diff(first_row).reshape(layers, size) > 0, starts)
+        check_links(self.outcomes, np.diff(first_row).reshape(layers, size) > 0, starts[~self.is_terminal[starts]])
         self.row_action = outcomes.action[row_starts].astype(np.int64)
         graph = Graph.of(
             first_row,
             np.append(row_starts, len(outcomes.state)),
-            np.where(self.outcomes.terminal | self._idle()[outcomes.next_state], size, outcomes.next_state),
+            np.where(self.outcomes.terminal | idle(self.outcomes)[outcomes.next_state], size, outcomes.next_state),
             outcomes.probability,
             outcomes.signals[self.pays] if self.sign > 0 else -outcomes.signals[self.pays],
         )
@@ -218,36 +219,6 @@ class MDP:
 
     def __repr__(self) -> str:
         return f"MDP({sizes(self)}, discount={self.discount:g}, horizon={self.horizon})"
-
-    def _idle(self) -> np.ndarray:
-        """States that can never be left and pay nothing; entering one is as good as ending."""
-        outcomes = self.outcomes
-        lively = outcomes.next_state != outcomes.state
-        for values in outcomes.signals.values():
-            lively |= values != 0
-        idle = np.ones(len(self.state_labels), bool)
-        idle[outcomes.state[lively]] = False
-        return idle
-
-    def _check_links(self, has_rows: np.ndarray, starts: np.ndarray) -> None:
-        outcomes, labels = self.outcomes, self.state_labels
-        for state in starts[~has_rows[0, starts] & ~self.is_terminal[starts]]:
-            raise InputError(f"The start {labels.values[state]!r} has no rows to begin with. Choose another start.")
-        if has_rows.all():
-            return
-        if outcomes.first_step is None:
-            dangling = ~has_rows[0, outcomes.next_state]
-        else:
-            after_the_last = np.ones(has_rows.shape[1], bool)
-            dangling = ~np.vstack([has_rows[1:], after_the_last])[outcomes.step, outcomes.next_state]
-        for outcome in np.flatnonzero(dangling & ~outcomes.terminal)[:1]:
-            label = labels.values[outcomes.next_state[outcome]]
-            when = "" if outcomes.first_step is None else " at the next step"
-            raise InputError(
-                f"The next state {label!r} of {outcomes.choice(int(outcome))} has no rows{when}. Check its "
-                f"spelling.{labels.lookalikes(label)} If the episode ends there, name it in terminal=[...] "
-                f"(--terminal on the command line), or flag the outcome in a 'terminal' column."
-            )
 
 
 def checked_model(mdp: Any) -> MDP:

@@ -103,3 +103,35 @@ def _sum_message(outcomes: Outcomes, row: slice, how_many: int) -> str:
     )
     twins = outcomes.states.lookalikes(state) + outcomes.actions.lookalikes(action)
     return message + "Correct them, or look for a missing or repeated outcome." + twins
+
+
+def check_links(outcomes: Outcomes, has_rows: np.ndarray, starts: np.ndarray) -> None:
+    """Wherever an episode may begin or go on, `has_rows`, by (step, state), must hold."""
+    labels = outcomes.states
+    for state in starts[~has_rows[0, starts]]:
+        raise InputError(f"The start {labels.values[state]!r} has no rows to begin with. Choose another start.")
+    if has_rows.all():
+        return
+    if outcomes.first_step is None:
+        dangling = ~has_rows[0, outcomes.next_state]
+    else:
+        after_the_last = np.ones(has_rows.shape[1], bool)
+        dangling = ~np.vstack([has_rows[1:], after_the_last])[outcomes.step, outcomes.next_state]
+    for outcome in np.flatnonzero(dangling & ~outcomes.terminal)[:1]:
+        label = labels.values[outcomes.next_state[outcome]]
+        when = "" if outcomes.first_step is None else " at the next step"
+        raise InputError(
+            f"The next state {label!r} of {outcomes.choice(int(outcome))} has no rows{when}. Check its "
+            f"spelling.{labels.lookalikes(label)} If the episode ends there, name it in terminal=[...] "
+            f"(--terminal on the command line), or flag the outcome in a 'terminal' column."
+        )
+
+
+def idle(outcomes: Outcomes) -> np.ndarray:
+    """States that can never be left and pay nothing; entering one is as good as ending."""
+    lively = outcomes.next_state != outcomes.state
+    for values in outcomes.signals.values():
+        lively |= values != 0
+    found = np.ones(len(outcomes.states), bool)
+    found[outcomes.state[lively]] = False
+    return found

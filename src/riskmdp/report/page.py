@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from html import escape
 from importlib.resources import files as package_files
+from itertools import islice
 from os import PathLike
 from string import Template
 
@@ -31,9 +32,11 @@ def write(
 
     if not isinstance(tails, Iterable):
         raise InputError(f"tails must be a list, such as [0.5, 0.1], not {tails!r}.")
-    falling = sorted({1.0, *(number("Each tail", tail, 0, 1) for tail in tails)}, reverse=True)
+    falling = sorted(
+        {1.0, *(number("Each tail", tail, 0, 1) for tail in islice(tails, 100 * _MOST_TAILS))}, reverse=True
+    )
     if len(falling) > _MOST_TAILS:
-        raise TooLarge(f"A report takes at most {_MOST_TAILS} tails, not {len(falling):,}. Give fewer.")
+        raise TooLarge(f"A report takes at most {_MOST_TAILS} tails. Give fewer.")
     with files.replacing(path) as draft:  # first, so that a bad path is refused before the work
         comparison = Comparison(checked_model(mdp), falling, tolerance)
         parts = {name: _asset(f"page.{name}") for name in ("css", "js")}

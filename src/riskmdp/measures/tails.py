@@ -68,16 +68,34 @@ def tail_edge(values: np.ndarray, probabilities: np.ndarray, tail: float) -> tup
 
 
 @inlined
+def _of_few(values: np.ndarray, probabilities: np.ndarray, size: int, tail: float, weights: np.ndarray) -> float:
+    """Fill the tail from the worst value up. Equal values share what is left of it."""
+    floor, left, total, inverse = -np.inf, 1.0, 0.0, 1 / tail
+    for i in range(size):
+        weights[i] = 0.0
+    while left > 0:
+        least, mass = np.inf, 0.0
+        for i in range(size):
+            least = min(least, values[i] if values[i] > floor else np.inf)
+        if least == np.inf:  # rounding left a trace of the tail unfilled
+            break
+        for i in range(size):
+            mass += probabilities[i] if values[i] == least else 0.0
+        share = min(left, mass * inverse)
+        for i in range(size):
+            weights[i] = probabilities[i] * (share / mass) if values[i] == least else weights[i]
+        floor, left, total = least, left - share, total + share * least
+    return total
+
+
+@inlined
 def tail_mean(values: np.ndarray, probabilities: np.ndarray, tail: float, weights: np.ndarray) -> float:
     """The mean of the worst share `tail`, whose probabilities are left in `weights`."""
+    if len(values) == 4:  # as on a grid; with the size known, the compiler unrolls the loops
+        return _of_few(values, probabilities, 4, tail, weights)
+    if len(values) <= _FEW:
+        return _of_few(values, probabilities, len(values), tail, weights)
     total = 0.0
-    if len(values) <= _FEW and tail > 0:
-        # Quadratic, but with no branch to mispredict. Equal values share what is left of the tail.
-        for i in range(len(values)):
-            below, equal = _mass_around(values, probabilities, values[i])
-            weights[i] = probabilities[i] * min(max(tail - below, 0.0), equal) / (equal * tail)
-            total += weights[i] * values[i]
-        return total
     edge, below, equal = tail_edge(values, probabilities, tail)
     inside = 1 / tail if below > 0 else 0.0
     at_edge = max(1 - below * inside, 0.0) / equal

@@ -4,8 +4,8 @@ import numpy as np
 
 from riskmdp.measures.base import Measure
 from riskmdp.measures.mean import Mean
-from riskmdp.model.process import Process
-from riskmdp.planning import sweeps
+from riskmdp.model.process import Graph, Process
+from riskmdp.planning import induction, sweeps
 from riskmdp.planning.accuracy import RICHES, RUIN
 from riskmdp.runtime import progress, threads
 
@@ -26,8 +26,8 @@ class Backups:
 
     def at_start(self, values: np.ndarray) -> float:
         """The value of the start, whose own chances count as risk."""
-        finite = np.clip(values[self.process.start], RUIN, RICHES)
-        return self.measure.apply(finite, self.process.start_probability)[0]
+        finite = np.minimum(np.maximum(values[self.process.start], RUIN), RICHES)
+        return float(finite[0]) if len(finite) == 1 else self.measure.apply(finite, self.process.start_probability)[0]
 
     def scores(self, values: np.ndarray, step: int = 0) -> np.ndarray:
         """The Q-value of each row of a step's layer."""
@@ -56,27 +56,24 @@ class Backups:
     def steps_back(self, last: np.ndarray, choice: np.ndarray, fades: np.ndarray) -> np.ndarray:
         """Backward induction, filling a row of `choice` for each step. `fades` scale the measure's parameters."""
         values, steps = np.stack([last, last]), np.arange(len(choice))[::-1].copy()
-        parameters = fades[steps, None] * self.rule.parameters
-        fixed = (self.rule, self.formula, self.process.reward_size)
         # Threads must meet after each step. One thread can take many, which spares a small model the calls.
         batch = 1 if threads.threads_for(self.work) > 1 else _WORK_PER_CALL // (self.work + 1) + 1
         for begin in range(0, len(steps), batch):
-            some = parameters[begin : begin + batch], steps[begin : begin + batch], values, choice
-            threads.split(
-                lambda part: sweeps.steps_back(self.process.graph, self.nodes[part], *fixed, *some, self.scratch()),  # noqa: B023
-                self.process.size,
-                self.work,
-            )
+            self._induce(self.process.graph, steps[begin : begin + batch], fades, values, choice)
             progress.report("Solving", (begin + batch) / len(steps))
         return values[0]
 
     def step_back(self, step: int, later: np.ndarray, choice: np.ndarray) -> np.ndarray:
-        graph, size, now = self.process.at(step), self.process.reward_size, np.zeros_like(later)
+        values = np.stack([later, later])
+        self._induce(self.process.at(step), np.zeros(1, np.int64), np.ones(1), values, choice[None])
+        return values[0]
+
+    def _induce(
+        self, graph: Graph, steps: np.ndarray, fades: np.ndarray, values: np.ndarray, choice: np.ndarray
+    ) -> None:
+        fixed = self.rule, self.formula, self.process.reward_size, fades[steps, None] * self.rule.parameters, steps
         threads.split(
-            lambda part: sweeps.step_back(
-                graph, self.nodes[part], self.rule, self.formula, size, later, now, choice, self.scratch()
-            ),
+            lambda part: induction.steps_back(graph, self.nodes[part], *fixed, values, choice, self.scratch()),
             self.process.size,
             self.work,
         )
-        return now

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from riskmdp.errors import InputError
+from riskmdp.errors import InputError, TooLarge
 from riskmdp.measures.base import Measure
 from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.mean import Mean
@@ -94,6 +94,8 @@ def compare(mdp: MDP, objectives: Iterable[Objective], *, tolerance: float | Non
             with progress.quiet():
                 own = objective == result.objective
                 return result.value if own else evaluate(mdp, result.policy, objective, tolerance=tolerance).value
+        except TooLarge:
+            raise
         except InputError as refusal:
             return getattr(refusal, "value", float("nan"))
 

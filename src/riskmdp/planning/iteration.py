@@ -1,12 +1,12 @@
 """Modified policy iteration for discounted nested objectives, with bounds from the residual."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from riskmdp.measures.mean import Mean
-from riskmdp.model import ragged
-from riskmdp.planning import sweeps
+from riskmdp.planning import layouts, sweeps
 from riskmdp.planning.accuracy import ROUNDING, Tolerance
 from riskmdp.planning.backups import Backups
 from riskmdp.runtime import progress, threads
@@ -15,6 +15,10 @@ from riskmdp.runtime import progress, threads
 _SMALL = 5_000
 # Outcomes visited in one call of a kernel, which Ctrl-C has to wait for.
 _WORK_PER_CALL = 200_000_000
+# Above this many nodes in a sweep, reporting progress costs next to nothing.
+_MANY_NODES = 100_000
+_NONE = np.zeros(0)
+_NO_NEWS = sweeps.News(_NONE, np.zeros(0, bool), np.zeros(0, np.uint32), 0.0)
 
 
 class Iteration:
@@ -26,44 +30,48 @@ class Iteration:
     """
 
     def __init__(self, backups: Backups, tolerance: Tolerance) -> None:
-        self.backups, self.process = backups, backups.process
-        graph, size = self.process.graph, self.process.size
+        self.backups, self.process, self.tolerance = backups, backups.process, tolerance
+        self.layout = layout = layouts.of(self.process)
+        self.acts, self.nodes, size = layout.acts, layout.nodes, self.process.size
         self.small = self.process.outcomes_per_step < _SMALL
-        self.tolerance = tolerance
-        self.acts = np.diff(graph.first_row) > 0
-        self.nodes = np.flatnonzero(self.acts).astype(np.uint32)
-        self.choice = np.where(self.acts, graph.first_row[:-1], -1)
-        self.can_end = len(self.nodes) < size or graph.successor.max() == size
-        room = np.zeros(size, np.int64)
-        room[self.nodes] = np.maximum.reduceat(np.diff(graph.first_outcome), graph.first_row[self.nodes])
-        begin = ragged.offsets(room).astype(np.uint64)
+        self.choice = np.where(self.acts[:-1], self.process.graph.first_row[:-1], -1)
+        room = layout.begin[-1]
         self.chain = sweeps.Chain(
-            begin, np.zeros(size, np.uint64), np.empty(begin[-1], np.uint32), np.empty(begin[-1]), np.empty(size)
+            layout.begin, np.zeros(size, np.uint64), np.empty(room, np.uint32), np.empty(room), np.empty(size)
         )
         self.patience = _Patience(self.process.duration)
-        self.first_gap = 0.0
+        self.first_gap, self.tie = 0.0, 0.8 * tolerance.allowed(0, 0) / self.process.duration
 
-    def run(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Lower and upper values by state, and the rows that earn the lower ones."""
-        mixing = not self.can_end and not self.small
-        values = np.zeros(self.process.size + 1) if mixing else self._in_turn(self._pessimistic_guess())
+    def run(self, scores: np.ndarray = _NONE) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Lower and upper values by state, and the rows that earn the lower ones.
+
+        `scores` takes the last backup's Q-values. Taking another row costs the lower values what it falls short by, at
+        each step. For a row that falls short by more than `tie`, that may be understated.
+        """
+        mixing = not self.layout.can_end and not self.small
+        values = np.zeros(self.process.size + 1) if mixing else self._in_turn(self.acts * self.layout.opening.floor)
         while True:
-            values, least, greatest = self._back_up(values, self.choice)
-            if self.can_end:  # the end of the episode is a state whose value never changes
+            values, least, greatest = self._back_up(values, self.choice, scores)
+            if self.layout.can_end:  # the end of the episode is a state whose value never changes
                 least, greatest = min(least, 0.0), max(greatest, 0.0)
             ahead = self.process.discount * self.process.duration
             aim = self._aim(values + ahead * (least + greatest) / 2, ahead * (greatest - least))
             if greatest - least <= aim or self.patience.exhausted(greatest - least):
-                return self._certified(values, ahead * least, ahead * greatest)
+                return self._certified(values, ahead * least, ahead * greatest, scores)
             if mixing:
                 values, mixing = self._together(values, greatest - least, aim)
             else:
                 values = self._in_turn(values)
 
-    def rough_choice(self, guess: np.ndarray, choice: np.ndarray) -> np.ndarray:
-        """Rows that are about the best, with no bounds, from values and rows that are near already."""
-        self.choice = choice.copy()
-        self._in_turn(guess.copy(), rethink=(1,))
+    def best_mean_among(self, rows: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        """After a run: of the rows marked, those with about the best mean. There are no bounds on that."""
+        process = self.process
+        marked = process.graph._replace(mean_reward=np.where(rows, process.graph.mean_reward, -np.inf))
+        self.process = replace(process, graph=marked)
+        self.backups, self.patience = Backups(self.process, Mean()), _Patience(process.duration)
+        self.tolerance = Tolerance(None, 2e-3 * process.duration, process.typical_reward)  # a sweep moves it by 0.1%
+        self.choice, self.chain.end[:] = self.choice.copy(), 0
+        self._in_turn(guess.copy())
         return self.choice
 
     def _aim(self, values: np.ndarray, gap: float) -> float:
@@ -76,8 +84,14 @@ class Iteration:
         return max(allowed / self.process.duration - 4 * noise, noise)
 
     def _sweep(
-        self, nodes: np.ndarray, source: np.ndarray, target: np.ndarray, choice: np.ndarray
-    ) -> tuple[float, float]:
+        self,
+        nodes: np.ndarray,
+        source: np.ndarray,
+        target: np.ndarray,
+        choice: np.ndarray,
+        news: sweeps.News = _NO_NEWS,
+        scores: np.ndarray = _NONE,
+    ) -> tuple[float, float, int, int]:
         backups = self.backups
         return sweeps.sweep(
             self.process.graph,
@@ -88,13 +102,19 @@ class Iteration:
             target,
             choice,
             self.chain,
+            news,
+            scores,
             backups.scratch(),
         )
 
-    def _back_up(self, source: np.ndarray, choice: np.ndarray) -> tuple[np.ndarray, float, float]:
-        target = np.zeros_like(source)
+    def _back_up(
+        self, source: np.ndarray, choice: np.ndarray, scores: np.ndarray = _NONE
+    ) -> tuple[np.ndarray, float, float]:
+        target, news = np.zeros_like(source), _NO_NEWS._replace(least=self.tie)
         changes = threads.split(
-            lambda part: self._sweep(self.nodes[part], source, target, choice), len(self.nodes), self.backups.work
+            lambda part: self._sweep(self.nodes[part], source, target, choice, news, scores)[:2],
+            len(self.nodes),
+            self.backups.work // 2,
         )
         return target, np.min(changes), np.max(changes)
 
@@ -113,66 +133,45 @@ class Iteration:
                 return values, False
         return values, self.patience.stalled < 8
 
-    def _pessimistic_guess(self) -> np.ndarray:
-        """From below, a sweep passes good news on at once; from above, stale hopes would drown it."""
-        process, graph = self.process, self.process.graph
-        values = np.append(self.acts, False).astype(float)
-        going_on = Backups(process, Mean()).scores(values) - graph.mean_reward
-        for_ever = graph.mean_reward / np.clip(1 - going_on, 1 - process.discount, 1)
-        values *= np.maximum.reduceat(for_ever, graph.first_row[self.nodes]).min()
-        self._sweep(self.nodes, values, values, self.choice)
-        return values
-
-    def _in_turn(self, values: np.ndarray, rethink: tuple[int, ...] = (2, 16)) -> np.ndarray:
-        """Gauss-Seidel rounds, until the bounds are worth taking. The rounds in `rethink` choose a new order."""
-        order, rank = self._ranked(self.nodes[::-1])
+    def _in_turn(self, values: np.ndarray) -> np.ndarray:
+        """Gauss-Seidel rounds over the nodes that have news, until the bounds are worth taking."""
+        _, order, rank = self.layout.opening
         stride, change = np.empty(self.process.size), np.zeros(self.process.size)
-        for rounds in range(1, 33):
-            least, greatest = self._sweep(order, values, values, self.choice)
-            moved = max(-least, greatest)
-            aim = self._aim(values, moved * self.process.duration)
+        news = sweeps.News(np.full(len(values), np.inf), np.empty(len(values), bool), np.empty_like(order), 0.0)
+        aim = math.inf
+        for rounds in range(32):
+            least, greatest, heard, switched = self._sweep(order, values, values, self.choice, news)
+            moved = max(-least, greatest, 0.0)
+            if moved < 4 * aim or heard > _MANY_NODES:
+                aim = self._aim(values, moved * self.process.duration)
+                news = news._replace(least=aim / 4)
             if moved <= aim / 2 or self.patience.exhausted(moved):
                 break
             if self.patience.sweeps:
-                if rounds in rethink:
-                    order, rank = self._best_order(values, stride)
                 sweeps.strides(self.chain, rank, self.patience.daring, stride)
-                most = max(1, min(self.patience.sweeps, _WORK_PER_CALL // len(self.chain.weight)))
-                before = values.copy()
-                first, last = sweeps.relax(self.chain, order, stride, values, most, max(moved / 10, aim / 8), change)
+                most = max(1, min(self.patience.sweeps, 4 << rounds, _WORK_PER_CALL // len(self.chain.weight)))
+                # The chain is worth following further once the choices have all but settled.
+                enough, before = max(moved * (0.02 if switched < heard / 500 else 0.2), aim / 8), values.copy()
+                first, last = sweeps.relax(self.chain, news.heard[:heard], stride, values, most, enough, change)
                 if self.patience.daring and not last <= 2 * first:
                     self.patience.overshot()
                     values = before
         return values
 
-    def _ranked(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rank = np.full(self.process.size + 1, -1, np.int64)
-        rank[order] = np.arange(len(order))
-        return np.ascontiguousarray(order), rank
-
-    def _best_order(self, values: np.ndarray, stride: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The order in which nodes read the fewest stale values. Jumping about in memory has to earn its cost."""
-
-        def staleness(ranked: tuple[np.ndarray, np.ndarray]) -> float:
-            return sweeps.strides(self.chain, ranked[1], 0.0, stride)
-
-        straight = min(self._ranked(self.nodes), self._ranked(self.nodes[::-1]), key=staleness)
-        by_value = self._ranked(straight[0][np.argsort(-values[straight[0]], kind="stable")])
-        return by_value if staleness(by_value) < 0.5 * staleness(straight) else straight
-
-    def _certified(self, values: np.ndarray, below: float, above: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _certified(
+        self, values: np.ndarray, below: float, above: float, scores: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         process, at_start = self.process, self.backups.at_start
         reward_size = np.zeros(len(values))
         reward_size[self.nodes] = process.reward_size[self.choice[self.nodes]]
         rounding = ROUNDING * (np.abs(values) + reward_size).max() * process.duration
-        acts = np.append(self.acts, False)
-        low, high = values + (below - rounding) * acts, values + (above + rounding) * acts
+        low, high = values + (below - rounding) * self.acts, values + (above + rounding) * self.acts
         # One state of huge value widens everyone's bounds. Backups keep that where it belongs.
         for _ in range(min(int(40 * process.duration), _WORK_PER_CALL // (self.backups.work + 20_000))):
             if self.tolerance.met(at_start(low), at_start(high)):
                 break
             width = high - low
-            low, high = self._back_up(low, self.choice)[0], self._back_up(high, self.choice.copy())[0]
+            low, high = self._back_up(low, self.choice, scores)[0], self._back_up(high, self.choice.copy())[0]
             low -= ROUNDING * (np.abs(low) + reward_size)
             high += ROUNDING * (np.abs(high) + reward_size)
             if (high - low >= 0.999 * width).all():

@@ -14,6 +14,7 @@ from riskmdp.model.process import Graph
 from riskmdp.planning.accuracy import ROUNDING
 from riskmdp.planning.envelope import HEIGHT, ROW, SLOPE, X, height_at, lower_envelope
 from riskmdp.planning.merging import merge_runs
+from riskmdp.planning.sweeps import hears
 from riskmdp.runtime.jit import inlined, kernel
 
 # Each node has three slots in a store: its curve, its curve a step earlier, and its best row by budget.
@@ -180,15 +181,6 @@ def _far_above(curve: np.ndarray, size: int, store: Store, node: int, margin: fl
 
 
 @inlined
-def _stale(graph: Graph, node: int, changed: np.ndarray) -> bool:
-    first, last = graph.first_row[node], graph.first_row[node + 1]
-    for outcome in range(graph.first_outcome[first], graph.first_outcome[last]):
-        if changed[graph.successor[outcome]]:
-            return True
-    return False
-
-
-@inlined
 def _greatest(preference: np.ndarray, first: int, last: int) -> float:
     greatest = -np.inf
     for row in range(first, last):
@@ -227,7 +219,7 @@ def back_up(
     for position, node in enumerate(nodes):
         if spent > effort:
             return position, free, spent, DONE
-        if not task.everything and not _stale(graph, node, store.changed):
+        if not task.everything and not hears(graph, node, store.changed):
             continue
         first, last = graph.first_row[node], graph.first_row[node + 1]
         best, spare, pieces, spare_pieces = work[3], work[4], work[5], work[6]

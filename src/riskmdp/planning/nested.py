@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from riskmdp.measures.base import Measure
-from riskmdp.measures.mean import Mean
 from riskmdp.model.process import Process
 from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.backups import Backups
@@ -39,12 +38,8 @@ def solve(process: Process, measure: Measure, tolerance: Tolerance, guess: Value
     if process.discount == 1:
         from riskmdp.planning import total  # its part of SciPy is slow to load
 
-        return _bounded(
-            backups,
-            *total.solve(
-                backups, tolerance, (guess.low_by_state, guess.high_by_state, guess.choice) if guess else None
-            ),
-        )
+        near = (guess.low_by_state, guess.choice) if guess else None
+        return _bounded(backups, *total.solve(backups, tolerance, near))
     return _bounded(backups, *Iteration(backups, tolerance).run())
 
 
@@ -52,24 +47,17 @@ def solve_with_best_mean(process: Process, measure: Measure, tolerance: Toleranc
     """As `solve`, and among actions that are equally good the policy takes those with the best mean."""
     if process.horizon is not None or process.discount == 1 or measure.neutral:
         return solve(process, measure, tolerance)
-    backups = Backups(process, measure)
-    found = solve(process, measure, tolerance.times(0.5))
-    slack = min(found.high - found.low, 0.4 * tolerance.allowed(found.low, found.high)) / process.duration
+    backups, scores = Backups(process, measure), np.empty(len(process.graph.mean_reward))
+    iteration = Iteration(backups, tolerance.times(0.5))
+    found = _bounded(backups, *iteration.run(scores))
+    slack = min((found.high - found.low) / process.duration, 0.99 * iteration.tie)
 
-    def behind(scores: np.ndarray) -> np.ndarray:
-        """How far each row's score is below that of its state's chosen row."""
-        return np.subtract(np.repeat(scores[found.choice], np.diff(process.graph.first_row)), scores, out=scores)
-
-    loss = behind(backups.scores(found.low_by_state))
-    # Rows that lead to the same places for the same reward are alike under any values, such as these.
-    marks = process.typical_reward * np.sin(np.arange(process.size + 1))
-    if not behind(Backups(process, Mean()).scores(marks))[loss <= slack].any():
+    layout = iteration.layout
+    loss = np.subtract(np.repeat(scores[found.choice], layout.rows), scores, out=scores)
+    tied = loss <= slack
+    if not (tied & (layout.marks != np.repeat(layout.marks[found.choice], layout.rows))).any():
         return found
-    tied = process.graph._replace(mean_reward=np.where(loss <= slack, process.graph.mean_reward, -np.inf))
-    rough = Tolerance(None, 2e-3 * process.duration, process.typical_reward)  # until a sweep moves values by 0.1%
-    choice = Iteration(Backups(replace(process, graph=tied), Mean()), rough).rough_choice(
-        found.low_by_state, found.choice
-    )
+    choice = iteration.best_mean_among(tied, found.low_by_state)
     given_up = loss[choice[choice >= 0]].max(initial=0) * process.duration
     low_by_state = found.low_by_state - given_up * np.append(choice >= 0, False)
     return replace(found, low=backups.at_start(low_by_state), low_by_state=low_by_state, choice=choice)

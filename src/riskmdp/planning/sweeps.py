@@ -6,7 +6,6 @@ import numpy as np
 from numba import uint64
 
 from riskmdp.model.process import Graph
-from riskmdp.planning.accuracy import ROUNDING
 from riskmdp.runtime.jit import inlined, kernel
 
 
@@ -30,6 +29,25 @@ class Chain(NamedTuple):
     successor: np.ndarray
     weight: np.ndarray
     constant: np.ndarray
+
+
+class News(NamedTuple):
+    """Which values have `moved` by more than `least` from those last `seen`, and the nodes that `heard` of it."""
+
+    seen: np.ndarray
+    moved: np.ndarray
+    heard: np.ndarray
+    least: float
+
+
+@inlined
+def hears(graph: Graph, node: int, moved: np.ndarray) -> bool:
+    """Whether any of a node's successors has moved."""
+    first, last = graph.first_row[node], graph.first_row[node + 1]
+    for outcome in range(uint64(graph.first_outcome[first]), uint64(graph.first_outcome[last])):
+        if moved[graph.successor[outcome]]:
+            return True
+    return False
 
 
 @inlined
@@ -84,26 +102,42 @@ def sweep(
     target: np.ndarray,
     choice: np.ndarray,
     chain: Chain,
+    news: News,
+    scores: np.ndarray,
     scratch: np.ndarray,
-) -> tuple[float, float]:
+) -> tuple[float, float, int, int]:
     """Back the nodes up from `source` into `target`, and return the least and greatest change.
 
     With one array for both, this is Gauss-Seidel. `choice` holds each node's row, which is kept on a tie.
+    Unless `news` is empty, nodes that have none are passed over. Unless `scores` is, it takes each row's Q-value or,
+    for a row that trails by `news.least`, a bound above it. Also returns how many nodes heard news, and changed rows.
     """
-    least, greatest = np.inf, -np.inf
+    least, greatest, heard, switched = np.inf, -np.inf, 0, 0
+    near = news.least if len(scores) else 0.0
+    for state in range(len(news.seen)):
+        news.moved[state] = abs(source[state] - news.seen[state]) > news.least
+        news.seen[state] = source[state] if news.moved[state] else news.seen[state]
     for node in nodes:
+        if len(news.seen):
+            if not news.moved[node] and not hears(graph, node, news.moved):
+                continue
+            news.heard[heard], heard = node, heard + 1
         held = chosen = choice[node]
         if rule.neutral:
             best = row_mean(graph, held, rule.discount, source)
         else:
             best = row_risk(graph, held, rule, formula, source, scratch)
             _hold(graph, node, held, best, rule, source, chain, scratch)
+        if len(scores):
+            scores[held] = best
         for row in range(graph.first_row[node], graph.first_row[node + 1]):
             if row == held or graph.mean_reward[row] == -np.inf:  # that marks a row as closed
                 continue
             value = row_mean(graph, row, rule.discount, source)
-            if not rule.neutral and not (rule.averse and value <= best):
+            if not rule.neutral and not (rule.averse and value <= best - near):
                 value = row_risk(graph, row, rule, formula, source, scratch)
+            if len(scores):
+                scores[row] = value
             if value > best:
                 best, chosen = value, row
                 if not rule.neutral:
@@ -112,8 +146,10 @@ def sweep(
             _hold(graph, node, chosen, best, rule, source, chain, scratch)
         change = best - source[node]
         least, greatest = min(least, change), max(greatest, change)
-        target[node], choice[node] = best, chosen
-    return least, greatest
+        target[node], choice[node], switched = best, chosen, switched + (chosen != held)
+        if len(news.seen) and abs(change) > news.least:
+            news.moved[node] = True
+    return least, greatest, heard, switched
 
 
 @kernel
@@ -197,72 +233,6 @@ def relax(
             for node in order:
                 values[node] += change[node] * ratio / (1 - ratio)
     return first, moved
-
-
-@kernel
-def step_back(
-    graph: Graph,
-    nodes: np.ndarray,
-    rule: Rule,
-    formula: Any,
-    reward_size: np.ndarray,
-    later: np.ndarray,
-    now: np.ndarray,
-    choice: np.ndarray,
-    scratch: np.ndarray,
-) -> None:
-    """One step of backward induction. Rows that tie are told apart by their mean.
-
-    `later` and `now` have three rows: the value, the mean under the chosen rows, and the rounding error.
-    """
-    values, means, errors = later[0], later[1], later[2]
-    for node in nodes:
-        best = best_mean = best_error = 0.0
-        chosen = -1
-        for row in range(graph.first_row[node], graph.first_row[node + 1]):
-            value = row_mean(graph, row, rule.discount, values)
-            if chosen >= 0 and rule.averse and value < best - 2 * best_error:
-                continue
-            if not rule.neutral:
-                value = row_risk(graph, row, rule, formula, values, scratch)
-            gain = value - best
-            if chosen >= 0 and gain < -2 * best_error:
-                continue
-            mean = value if rule.neutral else row_mean(graph, row, rule.discount, means)
-            error = ROUNDING * (abs(value) + reward_size[row]) + rule.discount * row_average(graph, row, errors)
-            if chosen < 0 or gain > 2 * best_error:
-                best, best_mean, best_error, chosen = value, mean, error, row
-            elif mean > best_mean:
-                best, best_mean, best_error, chosen = value, mean, max(error, best_error - gain), row
-            else:
-                best_error = max(best_error, gain + error)
-        now[0, node], now[1, node], now[2, node], choice[node] = best, best_mean, best_error, chosen
-
-
-@kernel
-def steps_back(
-    graph: Graph,
-    nodes: np.ndarray,
-    rule: Rule,
-    formula: Any,
-    reward_size: np.ndarray,
-    parameters: np.ndarray,
-    steps: np.ndarray,
-    values: np.ndarray,
-    choice: np.ndarray,
-    scratch: np.ndarray,
-) -> None:
-    """`step_back` for each of some steps, with its own row of parameters. Step t's values are `values[t % 2]`."""
-    size = choice.shape[1]
-    for position, step in enumerate(steps):
-        first_row = graph.first_row[min(step * size, len(graph.first_row) - 1 - size) :]
-        layer = Graph(
-            first_row, graph.first_outcome, graph.successor, graph.probability, graph.reward, graph.mean_reward
-        )
-        now = Rule(rule.discount, parameters[position], rule.neutral, rule.averse)
-        step_back(
-            layer, nodes, now, formula, reward_size, values[1 - step % 2], values[step % 2], choice[step], scratch
-        )
 
 
 @kernel

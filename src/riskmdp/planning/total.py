@@ -32,10 +32,13 @@ _NEWTON_STEPS = 300
 _WARM_START_FROM = 2000
 
 
-def solve(backups: Backups, tolerance: Tolerance, guess: Solution | None = None) -> Solution:
-    """Lower and upper values by state, and the rows that earn the lower ones. Raises if the start's is not finite."""
+def solve(backups: Backups, tolerance: Tolerance, guess: tuple[np.ndarray, np.ndarray] | None = None) -> Solution:
+    """Lower and upper values by state, and the rows that earn the lower ones. Raises if the start's is not finite.
+
+    `guess` has values and rows to try first.
+    """
     acts = np.diff(backups.process.graph.first_row) > 0
-    if guess and np.isfinite(guess[0]).all() and (found := _Total(backups, tolerance, acts).run_from(guess)):
+    if guess and np.isfinite(guess[0]).all() and (found := _Total(backups, tolerance, acts).run_from(*guess)):
         return found
     reached = loops.reachable(backups.process)
     if (acts & ~reached).any():
@@ -58,8 +61,8 @@ class _Total:
         self.infinite_loops: list[int] = []
         self.restless: int | None = None
 
-    def run_from(self, guess: Solution) -> Solution | None:
-        self.values, self.choice = guess[0].copy(), guess[2].copy()
+    def run_from(self, values: np.ndarray, choice: np.ndarray) -> Solution | None:
+        self.values, self.choice = values.copy(), choice.copy()
         return self._finished()
 
     def run(self) -> Solution:

@@ -96,3 +96,22 @@ def test_a_killed_write_leaves_the_old_file_whole(tmp_path):
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
     files.write_csv(pd.DataFrame({"=a": ["=1+1", "@x", "-3", "plain"], "b": [-1.5, 2, 3, 4]}), tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text() == "'=a,b\n'=1+1,-1.5\n'@x,2.0\n-3,3.0\nplain,4.0\n"
+
+
+@posix
+def test_ctrl_c_is_never_turned_into_another_error():
+    code = """
+import signal, riskmdp as rm
+mdp, objective, stops = rm.worlds.cliff(), rm.Nested(rm.CVaR(0.1)), 0
+rm.solve(mdp, objective)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for delay in range(300):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-3 + delay * 1e-5)
+        for _ in range(1000):
+            rm.solve(mdp, objective)
+    except KeyboardInterrupt:
+        stops += 1
+print(stops)
+"""
+    assert int(printed(python(code))) > 290  # Python itself drops one that lands in a finaliser

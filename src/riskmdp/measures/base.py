@@ -6,14 +6,11 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from riskmdp.errors import InputError
+from riskmdp.measures import pointers
 from riskmdp.model.chances import chances
 from riskmdp.runtime.jit import allocating
-
-_VECTOR = types.float64[::1]
-_SIGNATURE = types.float64(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
 
 
 def is_ours(thing: Any) -> bool:
@@ -27,13 +24,8 @@ def _compiled(formula: Callable[..., float]) -> Any:
 
 
 @lru_cache(256)
-def _pointer(formula: Callable[..., float]) -> Any:
-    """The formula as a first-class function, so that one cached sweep serves every measure."""
-    compiled = _compiled(formula)
-    compiled.compile(_SIGNATURE)
-    pointer = types.CompileResultWAP(compiled.overloads[_SIGNATURE.args])
-    pointer._numba_type_ = types.FunctionType(_SIGNATURE)  # spares Numba working it out on each call
-    return pointer
+def _pointer(formula: Callable[..., float]) -> int:
+    return pointers.address_of(_compiled(formula))
 
 
 @dataclass(frozen=True)
@@ -64,7 +56,7 @@ class Measure:
         return np.array([getattr(self, field.name) for field in fields(self)], float)
 
     @property
-    def pointer(self) -> Any:
+    def pointer(self) -> int:
         return _pointer(self.formula)
 
     def apply(self, values: np.ndarray, probabilities: np.ndarray) -> tuple[float, np.ndarray]:

@@ -1,7 +1,7 @@
 """Carrying profiles backward through the steps, on one side of the truth."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def widened(graph: Graph, edge: np.ndarray, shift: float, span: np.ndarray, succ
 class Profiles:
     """`ended` is the profile once the episode is over, and `last` that of every state when the steps run out."""
 
-    def __init__(self, process: Process, backup: profiles.Backup, formula: Any, ended: np.ndarray, last: np.ndarray):
+    def __init__(self, process: Process, backup: profiles.Backup, formula: int, ended: np.ndarray, last: np.ndarray):
         self.process, self.backup, self.formula, self.ended = process, backup, formula, ended
         memory.require(50 * last.size * process.size, "Closing the gap", "Allow a larger tolerance.")
         first = np.append(np.arange(process.size + 1) * last.shape[1], process.size * last.shape[1] + ended.shape[1])

@@ -1,7 +1,5 @@
 """Kernels for backward induction."""
 
-from typing import Any
-
 import numpy as np
 
 from riskmdp.model.process import Graph
@@ -15,7 +13,7 @@ def _step_back(
     graph: Graph,
     nodes: np.ndarray,
     rule: Rule,
-    formula: Any,
+    formula: int,
     reward_size: np.ndarray,
     later: np.ndarray,
     now: np.ndarray,
@@ -55,7 +53,7 @@ def steps_back(
     graph: Graph,
     nodes: np.ndarray,
     rule: Rule,
-    formula: Any,
+    formula: int,
     reward_size: np.ndarray,
     parameters: np.ndarray,
     steps: np.ndarray,

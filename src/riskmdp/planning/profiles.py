@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64, uint64
 
+from riskmdp.measures import pointers
 from riskmdp.model.process import Graph
 from riskmdp.planning.envelope import HEIGHT, ROW, SLOPE, X, height_at, lower_envelope
 from riskmdp.planning.merging import merge_runs
@@ -62,7 +63,7 @@ class Backup(NamedTuple):
 
 @kernel
 def _row(
-    graph: Graph, row: int, x: float, end: float, backup: Backup, formula: Any, later: Table, space: Space, count: int
+    graph: Graph, row: int, x: float, end: float, backup: Backup, formula: int, later: Table, space: Space, count: int
 ) -> int:
     """Add a row's profile from `x` to `end` to the `count` pieces in `work[2]`; their number, or -1 if too many."""
     (first, pieces), (cursors, scratch, work, _) = later, space
@@ -94,7 +95,9 @@ def _row(
                     height += scratch[1, i] * height_at(pieces, cursor[i], x - backup.shift * graph.reward[begin + i])
                     slope += scratch[1, i] * pieces[SLOPE, cursor[i]]
             if not backup.linear:
-                height = formula(scratch[0, :size], scratch[1, :size], backup.parameters, scratch[2, :size])
+                height = pointers.call(
+                    formula, scratch[0, :size], scratch[1, :size], backup.parameters, scratch[2, :size]
+                )
             out[X, count], out[HEIGHT, count], out[SLOPE, count] = x, height, slope
             if backup.chance and height > 1 - 1e-14:  # certain, so that hopeless rows tie
                 out[HEIGHT, count], out[SLOPE, count] = 1.0, 0.0
@@ -205,7 +208,7 @@ def step_back(
     menu: Menu,
     span: np.ndarray,
     backup: Backup,
-    formula: Any,
+    formula: int,
     width: np.ndarray,
     later: Table,
     now: Table,

@@ -1,10 +1,11 @@
 """Kernels for nested backups: `V(s) = max_a measure(reward + discount * V(s'))`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import uint64
 
+from riskmdp.measures import pointers
 from riskmdp.model.process import Graph
 from riskmdp.runtime.jit import inlined, kernel
 
@@ -65,7 +66,7 @@ def row_mean(graph: Graph, row: int, discount: float, values: np.ndarray) -> flo
 
 
 @inlined
-def row_risk(graph: Graph, row: int, rule: Rule, formula: Any, values: np.ndarray, scratch: np.ndarray) -> float:
+def row_risk(graph: Graph, row: int, rule: Rule, formula: int, values: np.ndarray, scratch: np.ndarray) -> float:
     """The measure of a row's outcomes. Its distorted probabilities are left in `scratch[2]`."""
     begin = graph.first_outcome[row]
     size = graph.first_outcome[row + 1] - begin
@@ -73,7 +74,7 @@ def row_risk(graph: Graph, row: int, rule: Rule, formula: Any, values: np.ndarra
         outcome = uint64(begin) + i
         scratch[0, i] = graph.reward[outcome] + rule.discount * values[graph.successor[outcome]]
         scratch[1, i] = graph.probability[outcome]
-    return formula(scratch[0, :size], scratch[1, :size], rule.parameters, scratch[2, :size])
+    return pointers.call(formula, scratch[0, :size], scratch[1, :size], rule.parameters, scratch[2, :size])
 
 
 @inlined
@@ -97,7 +98,7 @@ def sweep(
     graph: Graph,
     nodes: np.ndarray,
     rule: Rule,
-    formula: Any,
+    formula: int,
     source: np.ndarray,
     target: np.ndarray,
     choice: np.ndarray,
@@ -154,7 +155,7 @@ def sweep(
 
 @kernel
 def score_rows(
-    graph: Graph, begin: int, rule: Rule, formula: Any, values: np.ndarray, scores: np.ndarray, scratch: np.ndarray
+    graph: Graph, begin: int, rule: Rule, formula: int, values: np.ndarray, scores: np.ndarray, scratch: np.ndarray
 ) -> None:
     """The Q-values of consecutive rows."""
     for i in range(len(scores)):
@@ -240,7 +241,7 @@ def distort(
     graph: Graph,
     rows: np.ndarray,
     rule: Rule,
-    formula: Any,
+    formula: int,
     values: np.ndarray,
     scores: np.ndarray,
     weights: np.ndarray,
@@ -260,7 +261,7 @@ def peel(
     graph: Graph,
     nodes: np.ndarray,
     rule: Rule,
-    formula: Any,
+    formula: int,
     sign: int,
     target: np.ndarray,
     outside: np.ndarray,

@@ -1,6 +1,9 @@
 """Policies from what users type."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, cycle
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,7 +11,7 @@ import pandas as pd
 
 from riskmdp.errors import InputError
 from riskmdp.model import ragged
-from riskmdp.model.chances import chances
+from riskmdp.model.chances import chances, normalised
 from riskmdp.model.mdp import MDP
 from riskmdp.policies.policy import Policy
 from riskmdp.policies.stepping import Decisions
@@ -47,23 +50,38 @@ def _uniform(mdp: MDP) -> Policy:
 
 
 def _from_rules(mdp: MDP, rules: list[Any], horizon: int | None) -> Policy:
-    size = len(mdp.state_labels)
-    by_node: list[list[tuple[int, float]]] = [[(-1, 1.0)]] * (size * len(rules))
+    size, ends = len(mdp.state_labels), mdp.is_terminal.tolist()
+    by_node: list[tuple[list[int], list[Any]]] = [([-1], [1.0])] * (size * len(rules))
     for step, rule in enumerate(rules):
         for state, choice in rule.items():
             code = mdp.state_labels.code(state, "state in the policy")
-            if choice is not None and not mdp.is_terminal[code]:
+            if choice is not None and not ends[code]:
                 by_node[step * size + code] = _choices(mdp, state, choice)
-    action, weight = map(np.array, zip(*(choice for choices in by_node for choice in choices), strict=True))
-    mixing = {"first_choice": ragged.offsets(np.array([len(choices) for choices in by_node])), "weight": weight}
-    decisions = Decisions.of(action, **(mixing if len(action) > len(by_node) else {}))
+    actions, weights = zip(*by_node, strict=True)
+    first = ragged.offsets(np.array([len(own) for own in actions]))
+    weight = _scaled(mdp, weights, first)
+    taken = np.flatnonzero(weight)
+    mixing = {"first_choice": np.searchsorted(taken, first), "weight": weight[taken]}
+    decisions = Decisions.of(np.array([*chain(*actions)])[taken], **(mixing if len(taken) > len(by_node) else {}))
     return Policy(mdp.state_labels, mdp.action_labels, decisions, horizon, sign=mdp.sign, made_for=mdp.fingerprint)
 
 
-def _choices(mdp: MDP, state: Any, choice: Any) -> list[tuple[int, float]]:
+def _choices(mdp: MDP, state: Any, choice: Any) -> tuple[list[int], list[Any]]:
     role = f"action for state {state!r} in the policy:"
-    if not isinstance(choice, Mapping | pd.Series):
-        return [(mdp.action_labels.code(choice, role), 1.0)]
-    actions = [action for action, _ in choice.items()]
-    weights = chances([choice[action] for action in actions], f"The policy's probabilities in state {state!r}")
-    return [(mdp.action_labels.code(a, role), w) for a, w in zip(actions, weights, strict=True) if w > 0]
+    pairs = list(choice.items()) if isinstance(choice, Mapping | pd.Series) else [(choice, 1.0)]
+    # An action that is never taken need not exist.
+    return [-1 if isinstance(p, Real) and p == 0 else mdp.action_labels.code(action, role) for action, p in pairs], [
+        p for _, p in pairs
+    ]
+
+
+def _scaled(mdp: MDP, weights: Sequence[list[Any]], first: np.ndarray) -> np.ndarray:
+    """Every node's probabilities at once. Only if some are wrong is each looked at, to name the state."""
+    with suppress(TypeError, ValueError):
+        given = np.fromiter(chain(*weights), float)
+        if np.diff(first).all() and (np.isfinite(given) & (given >= 0)).all():
+            scaled, wrong = normalised(given, first)
+            if not len(wrong):
+                return scaled
+    states = cycle(mdp.state_labels.values)
+    return np.concatenate([chances(own, f"The policy's probabilities in state {next(states)!r}") for own in weights])

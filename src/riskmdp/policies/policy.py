@@ -16,6 +16,7 @@ from riskmdp.model.wording import counted
 from riskmdp.policies.agent import Agent
 from riskmdp.policies.modes import Modes
 from riskmdp.policies.stepping import Budget, Decisions
+from riskmdp.runtime import memory
 from riskmdp.runtime.shown import Shown
 
 
@@ -77,6 +78,8 @@ class Policy(Shown):
 
     def table(self) -> pd.DataFrame:
         """A row per rule: the state, its step and range of the memory where they matter, and the action."""
+        rules = len(self.decisions.action)
+        memory.require(120 * rules, f"A table of {rules:,} rules", "Save the policy, or use its agent.")
         piece = ragged.owners(self.first_choice)
         step, state = np.divmod(ragged.owners(self.first_piece)[piece], len(self.states))
         columns = {"state": self.states.index.to_flat_index()[state]}

@@ -139,6 +139,15 @@ def test_one_failure_loses_no_other(cohort, nested, monkeypatch):
     assert found.trials["probability"].isna().sum() == 299
 
 
+def test_an_error_that_may_be_ctrl_c_is_not_a_failed_fit(cohort, monkeypatch):
+    def interrupted(*_):
+        raise SystemError from KeyboardInterrupt()
+
+    monkeypatch.setattr(Planner, "climb", interrupted)
+    with pytest.raises(SystemError):
+        rm.fit(cohort.trials, LINE, workers=1)
+
+
 def test_shrinkage_helps_a_noisy_group():
     truth = {"tail": (0.4, 0.6), "inverse_temperature": 3}
     found = fitting.recover(LINE, participants=25, trials=100, parameters=truth, hold={"lapse": 0}, shrink=True)

@@ -252,3 +252,31 @@ def test_the_papers_figures_are_written(tmp_path, monkeypatch):
     summary = pd.read_csv(tmp_path / "summary.csv").set_index(["limit", "aversion", "learner"])
     assert summary.loc[(2.2, 0.01, "default"), "optimum"] == pytest.approx(2.78989, abs=1e-4)
     assert not summary.loc[2.9, "feasible"].any()
+
+
+def test_long_work_is_cut_up_and_scored_the_same(monkeypatch):
+    def run(learner):
+        return rm.learn(rm.worlds.slides(), subject_to=[LIMIT], episodes=100, learner=learner).episodes
+
+    class Watched(rm.learning.PosteriorSampling):
+        def observe(self, steps):
+            assert len(steps) <= 20
+            super().observe(steps)
+
+    whole = run(rm.PrimalDual())
+    monkeypatch.setattr("riskmdp.learning.budgets._WORK_PER_CALL", 0)
+    pd.testing.assert_frame_equal(run(rm.PrimalDual()), whole)
+    for module in ("sampling", "evidence"):
+        monkeypatch.setattr(f"riskmdp.learning.{module}.STEPS_AT_ONCE", 20)
+    assert len(run(Watched())) == 100
+
+
+def test_a_plan_too_long_to_keep_is_refused(monkeypatch):
+    class Patient(rm.PrimalDual):
+        def plan(self):
+            return Plan(np.zeros(3, int), 10**5)
+
+    monkeypatch.setattr("riskmdp.runtime.memory.available", lambda: 1e9)
+    table = random_world(0).to_table().assign(terminal=False)
+    with pytest.raises(rm.TooLarge, match="A plan that lasts"):
+        rm.learn(rm.MDP.from_table(table, horizon=100), subject_to=[LIMIT], episodes=10**5, learner=Patient())

@@ -1,7 +1,10 @@
 """Model files as people save them."""
 
 import json
+import os
 import random
+import signal
+import threading
 
 import numpy as np
 import openpyxl
@@ -292,3 +295,23 @@ def test_check_refuses_without_a_traceback(tmp_path, capsys, content, more, caus
     printed = capsys.readouterr()
     assert cause in printed.err
     assert not printed.out
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_ctrl_c_does_not_wait_for_the_parser(read, monkeypatch):
+    release, finished = threading.Event(), threading.Event()
+
+    def deaf(*_, **__):
+        try:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        finally:
+            release.wait(20)
+            finished.set()
+
+    monkeypatch.setattr(pd, "read_csv", deaf)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        read(CLEAN)
+    signal.signal(signal.SIGINT, usual)
+    assert not finished.is_set()
+    release.set()

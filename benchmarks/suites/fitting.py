@@ -1,8 +1,10 @@
 """Fitting simulated participants: speed, recovery of the tail, and confusion between models."""
 
 import time
+from functools import partial
 
-from harness import Row
+import problems
+from harness import Row, timed
 
 import riskmdp as rm
 from riskmdp import fitting
@@ -47,6 +49,12 @@ def run(bench):
         yield Row(f"Line, {model}: 100 participants of 500 choices", seconds, "s", at_most=10)
         if model != "neutral":
             yield from recovery(f"Line, {model}", cohort, table, *((0.95, 90) if model == "nested" else ()))
+
+    for side in (10, 32, 100):
+        task = problems.pit_grid(side, 0.9)
+        cohort = fitting.simulate(task, participants=3, random_starts=True)
+        seconds = timed(partial(rm.fit, cohort.trials, task), once=True)[0]
+        yield Row(f"A {side} x {side} grid, nested: 3 participants", seconds, "s")
 
     cohort = fitting.simulate("two-step", participants=800)
     seconds, table = timed_fit(cohort, "two-step", "cvar")

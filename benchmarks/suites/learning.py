@@ -1,8 +1,11 @@
 """Learning under a limit on risk: the paper's result, the default learner against it, and the time of each."""
 
+from functools import partial
+
 import joblib
 import numpy as np
 import pandas as pd
+import problems
 from harness import Row, timed
 
 import riskmdp as rm
@@ -84,6 +87,7 @@ def untuned(seed, measure):
 
 def run(bench):
     yield from times()
+    yield from growth()
     yield from on_the_slides()
     for measure in (rm.Entropic(0.01), rm.Entropic(1), rm.CVaR(0.2)):
         yield from on_generated_worlds(measure)
@@ -94,6 +98,23 @@ def times():
         seconds, found = timed(lambda: rm.learn(SLIDES, subject_to=LIMITS[:1], episodes=EPISODES, learner=learner))  # noqa: B023
         check(SLIDES, LIMITS[0], found)
         yield Row(f"{found.learner}: 15,000 episodes, each scored exactly", seconds, "s", at_most=5)
+
+
+def growth():
+    limit = [rm.AtMost(rm.CVaR(0.2), 2, of="damage")]
+    for name, settings in (
+        ("Default learner, no limit", {}),
+        ("Default learner, a CVaR limit", {"subject_to": limit}),
+        ("PrimalDual, a CVaR limit", {"subject_to": limit, "learner": rm.PrimalDual()}),
+    ):
+        seconds = []
+        for states in (25, 250, 2500):
+            table = problems.scattered(states, 4, 3, horizon=10).to_table()
+            table["damage"] = np.random.default_rng(1).random(len(table)) < 0.2
+            world = rm.MDP.from_table(table, horizon=10)
+            seconds.append(timed(partial(rm.learn, world, episodes=200, **settings), 0, once=states > 25)[0])
+        note = f"25 states {seconds[0]:.2g} s; 250 states {seconds[1]:.2g} s"
+        yield Row(f"{name}: 200 episodes of 10 steps, 2,500 states", seconds[2], "s", note=note)
 
 
 def on_the_slides():

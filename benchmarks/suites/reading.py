@@ -1,9 +1,11 @@
 """Models in, policies out: files, functions, Gymnasium, saving and the report page."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import problems
 import pyarrow as pa
 import pyarrow.csv
@@ -11,6 +13,7 @@ import pyarrow.parquet
 from harness import Row, timed
 
 import riskmdp as rm
+from riskmdp.plots import style
 
 
 def outcomes(states):
@@ -54,6 +57,10 @@ def exploring():
     seconds, mdp = timed(lambda: rm.MDP.from_function(step, start=0, actions=range(1, 6), discount=0.9))
     assert len(mdp.outcomes.state) == 1_000_000
     yield Row("`from_function`, 1 million outcomes", seconds, "s")
+    dense = np.random.default_rng(0).dirichlet(np.ones(2000), (2000, 4))
+    seconds, mdp = timed(lambda: rm.MDP.from_arrays(dense, np.ones((2000, 4)), discount=0.9), once=True)
+    assert len(mdp.outcomes.state) == dense.size
+    yield Row("`from_arrays`, 16 million outcomes, dense", seconds, "s")
     seconds, mdp = timed(lambda: rm.MDP.from_gymnasium("Taxi-v4"))
     assert len(mdp.states) == 500
     yield Row("`from_gymnasium`, Taxi", 1e3 * seconds, "ms")
@@ -67,9 +74,16 @@ def writing(folder):
     seconds, loaded = timed(lambda: rm.load(path))
     assert np.array_equal(loaded.decisions.action, policy.decisions.action)
     yield Row("Load it", seconds, "s", note=f"{path.stat().st_size / 1e6:.1f} MB")
+    yield Row("Export its rules", timed(lambda: policy.export(folder / "rules.csv"), once=True)[0], "s")
+    values = pd.Series(mdp.geometry.reward, mdp.state_labels.index)
+    seconds, _ = timed(lambda: style.save(rm.plots.values(mdp, values, policy).figure, folder / "grid.png"), 0)
+    yield Row("Plot it", seconds, "s")
     seconds, compared = timed(lambda: rm.report.write(rm.worlds.cliff(), folder / "cliff.html"))
     assert not compared.notes
     yield Row("Report on the cliff, seven tails", seconds, "s")
+    for side in (30, 95):
+        write = partial(rm.report.write, problems.pit_grid(side, 0.9), folder / "grid.html")
+        yield Row(f"Report on a {side} x {side} grid", timed(write, once=True)[0], "s")
 
 
 def run(bench):

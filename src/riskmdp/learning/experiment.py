@@ -127,8 +127,9 @@ def _optimum(model: MDP | None, task: Task) -> tuple[Result | None, str | None]:
         return None, str(error)
     except NotConverged as error:
         if error.result is None:
-            raise
-        warnings.warn(f"Regret is measured from an optimum known only to lie in {error.result.bounds}.", stacklevel=3)
+            warnings.warn(f"The optimum was not found, so regret is NaN. {error}", stacklevel=3)
+        else:
+            warnings.warn(f"Regret is from an optimum known only to lie in {error.result.bounds}.", stacklevel=3)
         return error.result, None
 
 

@@ -17,7 +17,7 @@ from riskmdp.runtime import interruptible, memory, threads
 _ENCODING = "utf-8-sig"
 _SEPARATORS = ",\t;|"
 # Labels are read as bytes of a fixed width, many times faster than as strings, and again if any was cut short.
-_LABEL_WIDTHS = (8, 24, 64, 256, 1024)
+_LABEL_WIDTHS = (16, 32, 128, 1024)
 
 
 def read(file: Path, wanted: Wanted) -> tuple[list[str], pd.DataFrame]:

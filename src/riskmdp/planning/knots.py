@@ -24,7 +24,8 @@ ASIDE = EARLIER
 DONE, NEEDS_STORE, NEEDS_WORKSPACE = range(3)
 # A curve is left alone until its backup is this many corridors away.
 _SETTLED = 1.5
-_MANY_ROWS = 5
+# Setting rows aside pays at a node with this many outcomes.
+_MANY_OUTCOMES = 18
 
 
 class Store(NamedTuple):
@@ -225,7 +226,8 @@ def back_up(
         best, spare, pieces, spare_pieces = work[3], work[4], work[5], work[6]
         size = piece_count = int64(0)
         favourite = _greatest(preference, first - base, last - base) if task.regret > 0 else 0.0
-        sifting, any_aside, aside_size = task.margin > 0 and last - first >= _MANY_ROWS, False, int64(0)
+        sifting = task.margin > 0 and graph.first_outcome[last] - graph.first_outcome[first] >= _MANY_OUTCOMES
+        sifting, any_aside, aside_size = sifting and last - first > 1, False, int64(0)
         for row in range(first, last):
             if sifting and not task.everything and store.aside[row]:
                 any_aside = True

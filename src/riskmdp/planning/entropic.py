@@ -20,7 +20,9 @@ from riskmdp.planning.backups import Backups
 from riskmdp.planning.plans import Plan, Rules, Unbounded
 from riskmdp.runtime import progress
 
-_MOST_AVERSIONS = 20_000
+_MOST_ROUNDS = 20_000
+# One pass gives values at aversions up to this many times apart from the one asked for, and at least this share apart.
+_REACH, _SPACING = 8, 0.01
 
 
 class Aversions:
@@ -43,40 +45,40 @@ class Aversions:
         backups = Backups(process, measure)
         if process.horizon is not None:
             return nested.backward_induction(backups, process.horizon, fading=True).plan(process.horizon)
+        steps, below, above = self._cut_off(aversion, tolerance)
+        found = nested.backward_induction(backups, steps, self.neutral.low_by_state, fading=True)
+        rules = Rules(np.append(found.choice, self.neutral.choice), steps + 1)
+        return Plan(found.low - below, found.high + above, found.low_by_state - below, rules)
 
-        # After some step the aversion has faded so far that the best mean will do (Hoeffding's lemma).
-        neutral, spread, discount = self.neutral, float(np.ptp(process.return_range)), process.discount
-        negligible = tolerance.allowed(0, 0) / 4
-        steps = process.steps_until(negligible)
+    def _cut_off(self, aversion: float, tolerance: Tolerance) -> tuple[int, float, float]:
+        """When the aversion has faded so far that the best mean will do (Hoeffding), and the error below and above."""
+        process, neutral, negligible = self.process, self.neutral, tolerance.allowed(0, 0) / 4
+        spread, discount, steps = float(np.ptp(process.return_range)), process.discount, process.steps_until(negligible)
         if discount and spread:
-            faded = (math.log(8 * negligible / spread) - math.log(abs(aversion)) - math.log(spread)) / math.log(
-                discount
-            )
-            steps = max(min(steps, math.ceil(faded / 2)), 1)
+            excess = math.log(8 * negligible / spread) - math.log(abs(aversion)) - math.log(spread)
+            steps = max(min(steps, math.ceil(excess / math.log(discount) / 2)), 1)
         weight = discount**steps
         risk = weight * spread * min(abs(aversion) * weight * spread / 8, 1)
-        found = nested.backward_induction(backups, steps, neutral.low_by_state, fading=True)
-        below, above = risk * (aversion > 0), risk * (aversion < 0)
-        above += weight * (neutral.high_by_state - neutral.low_by_state).max()
-        rules = Rules(np.append(found.choice, neutral.choice), steps + 1)
-        return Plan(found.low - below, found.high + above, found.low_by_state - below, rules)
+        doubt = weight * (neutral.high_by_state - neutral.low_by_state).max()
+        return steps, risk * (aversion > 0), risk * (aversion < 0) + doubt
 
     def evar(self, tail: float) -> Plan:
         price, mean = -math.log(tail), self.neutral.high
         scale = max(abs(mean), self.process.typical_reward)
         if not self.known:
-            self._learn(scale / price, self.tolerance.allowed(scale, scale))
-        while True:
+            self._learn(scale / price, 0.0, math.inf, self.tolerance.allowed(scale, scale))
+        for _ in range(_MOST_ROUNDS):
             at = np.array(sorted(self.known))
             lows, highs = np.array([self.known[z] for z in at]).T
             best = int(np.argmax(lows - price * at))
             low = float(lows[best] - price * at[best])
-            ceilings = np.append(highs, mean) - price * np.append(0, at)  # over the interval that ends at each z
+            # Over the interval that ends at each z.
+            ceilings = np.minimum.accumulate(np.append(highs, mean)[::-1])[::-1] - price * np.append(0, at)
             loosest = int(np.argmax(ceilings))
             high = float(ceilings[loosest])
             allowed = self.tolerance.allowed(low, high)
             progress.report_gap("Searching the aversions", scale, high - low, allowed)
-            if high - low <= 0.98 * allowed or len(at) > _MOST_AVERSIONS:
+            if high - low <= 0.95 * allowed:
                 break
             if loosest == len(at):
                 z = 4 * at[-1] if low == -math.inf else min(4 * at[-1], (mean - low) / price)
@@ -86,19 +88,39 @@ class Aversions:
                 z = (at[loosest - 1] + at[loosest]) / 2
             if z in self.known or not 1e-140 < z < 1e140:
                 break
-            self._learn(z, allowed)
+            still_open = np.concatenate([[at[0] / 4], at, at[-1:]])[1 + np.flatnonzero(ceilings > low + 0.95 * allowed)]
+            self._learn(z, min(still_open[0], z), max(still_open[-1], z), allowed)
         found = self.entropic(1 / at[best], self._share(allowed))
         return replace(found, low=float(found.low - price * at[best]), high=high, by_state=None)
 
     def _share(self, allowed: float) -> Tolerance:
         return replace(self.tolerance, absolute=min(allowed, self.tolerance.allowed(0, 0) * 10) / 20)
 
-    def _learn(self, z: float, allowed: float) -> None:
+    def _learn(self, z: float, least: float, most: float, allowed: float) -> None:
+        """The value at z, and any from `least` to `most` that come with it."""
+        process, tolerance = self.process, self._share(allowed)
         try:
             with progress.quiet():
-                found = self.entropic(1 / z, self._share(allowed))
-            self.known[z] = found.low, found.high
+                if process.horizon is None and 0.5 <= process.discount < 1:
+                    self._learn_by_fading(z, max(least, z / _REACH), min(most, z * _REACH), tolerance)
+                else:
+                    found = self.entropic(1 / z, tolerance)
+                    self.known[z] = found.low, found.high
         except Unbounded as endless:
             if endless.sign >= 0:
                 raise
             self.known[z] = -math.inf, -math.inf
+
+    def _learn_by_fading(self, z: float, least: float, most: float, tolerance: Tolerance) -> None:
+        """With no horizon, the values at each step of a pass are those of the start at the aversion of that step."""
+        discount = self.process.discount
+        stride = math.ceil(math.log(1 - _SPACING) / math.log(discount))
+        first, last = (int(math.log(z / end) / math.log(discount**stride)) for end in (least, most))
+        ladder = [z / discount ** (stride * rung) for rung in range(last, first - 1, -1)]
+        steps, below, above = self._cut_off(1 / ladder[0], tolerance)
+        values = self.neutral.low_by_state
+        for rung in ladder:
+            found = nested.backward_induction(Backups(self.process, Entropic(1 / rung)), steps, values, fading=True)
+            self.known[rung] = found.low - below, found.high + above
+            values, steps = found.low_by_state, stride
+            below, above = discount**stride * below, discount**stride * (above + (found.high_by_state - values).max())

@@ -38,6 +38,7 @@ class Tree:
     def __init__(self, table, start, horizon, discount=1.0):
         self.signals = [name for name in ("reward", "cost", "utility", "wear") if name in table]
         self.sign = -1 if self.signals[0] == "cost" else 1
+        self.reach = {name: discount**horizon * table[name].abs().max() / (1 - discount or 1) for name in self.signals}
         self.links, self.roots, leaves, self.size = [], [], [], 0
         by_node = {}
         for row in table.to_dict("records"):
@@ -53,13 +54,13 @@ class Tree:
                 for row in outcomes:
                     later = totals + discount**step * np.array([row[name] for name in self.signals])
                     if row["terminal"] or step + 1 == horizon:
-                        leaves.append((choice, chance * row["probability"], *later))
+                        leaves.append((choice, chance * row["probability"], not row["terminal"], *later))
                     else:
                         grow(choice, step + 1, row["next_state"], chance * row["probability"], later)
 
         for state, chance in start.items():
             grow(None, 0, state, chance, np.zeros(len(self.signals)))
-        choice, self.chance, *totals = np.array(leaves).T
+        choice, self.chance, self.cut, *totals = np.array(leaves).T
         self.choice, self.totals = choice.astype(int), dict(zip(self.signals, totals, strict=True))
         node, variable, entry = np.array(self.links).T
         self.flow = sparse.csr_array((entry, (node, variable)))
@@ -67,7 +68,7 @@ class Tree:
     def mean(self, payoff):
         return np.bincount(self.choice, self.chance * payoff, self.size)
 
-    def rows(self, measure, gains, limit):
+    def rows(self, measure, gains, limit, thresholds=None):
         """Linear functions of the variables; the constraint holds if any one of them is at least 0."""
         if isinstance(measure, rm.Mean):
             return [self.mean(gains - limit)]
@@ -75,12 +76,32 @@ class Tree:
             return [self.mean(np.expm1(-measure.aversion * (gains - limit)) / -measure.aversion)]
         if isinstance(measure, rm.VaR):
             return [self.mean(measure.tail - (gains < limit - 1e-10))]
-        weight = getattr(measure, "weight", 1)
+        weight, thresholds = (
+            getattr(measure, "weight", 1),
+            np.unique(gains.round(11)) if thresholds is None else thresholds,
+        )
+        if isinstance(measure, rm.OCE):
+            return [self.mean(t + np.vectorize(measure.utility)(gains - t) - limit) for t in thresholds]
+        if measure.tail == 0:
+            return [self.mean(-1.0 * (gains < limit - 1e-10))]
         return [
             self.mean(weight * (t - np.maximum(t - gains, 0) / measure.tail) + (1 - weight) * gains - limit)
-            for t in np.unique(gains.round(11))
+            for t in thresholds
             if t >= limit - 1e-9 or weight < 1 or not limit
         ]
+
+    def surely_meets(self, constraints, endless, thresholds):
+        """Whether a policy meets them all with room to spare, at some of the thresholds, however an episode goes on."""
+        options = []
+        for c, tried in zip(constraints, thresholds, strict=True):
+            name = c.of or self.signals[0]
+            gains = c.sign * self.totals[name] - endless * self.cut * self.reach[name]
+            rows = self.rows(c.measure, gains, c.sign * c.limit + 1e-5, tried)
+            options.append([row / (np.abs(row).max() or 1) for row in rows])
+        return any(
+            linprog(np.zeros(self.size), -1e3 * np.array(rows), np.zeros(len(rows)), self.flow, self.roots).success
+            for rows in itertools.product(*options)
+        )
 
     def optimum(self, constraints, objective=None, whole=False):
         """None if the constraints cannot be met. With `whole`, over deterministic policies."""

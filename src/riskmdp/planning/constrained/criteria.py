@@ -14,7 +14,7 @@ from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.entropic import Entropic
 from riskmdp.measures.mean_cvar import MeanCVaR
 from riskmdp.measures.oce import OCE
-from riskmdp.measures.var import VaR
+from riskmdp.measures.var import TIE, VaR
 from riskmdp.model.mdp import MDP
 from riskmdp.planning.constrained.constraints import LIMITABLE, Constraint
 
@@ -104,6 +104,11 @@ class Criterion:
         # An entropic payoff is bounded on one side by 1 / aversion, which the noise must not drown.
         reach = 0.0 if isinstance(self.measure, VaR) else 1e6 / abs(self.aversion) if self.aversion else math.inf
         return NOISE * (size + min(abs(self.limit), reach))
+
+    @property
+    def forgiven(self) -> float:
+        """The share of its noise by which a mean payoff may be below 0. A quantile jumps unless that is a tie."""
+        return TIE / NOISE / 10 if isinstance(self.measure, VaR) else 1.0
 
     def threshold(self, totals: np.ndarray, chances: np.ndarray) -> float:
         """The best threshold for a distribution over rising totals."""

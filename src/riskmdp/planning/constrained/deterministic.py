@@ -33,7 +33,7 @@ class _Climb:
             else:
                 terms = at(criterion.threshold(totals, chances)) if criterion.has_threshold else ()
                 payoff = criterion.payoff(totals, terms)
-                slack = float(chances @ payoff) + criterion.noise(chances @ np.abs(payoff))
+                slack = float(chances @ payoff) + criterion.forgiven * criterion.noise(chances @ np.abs(payoff))
             missed += min(slack, 0) / criterion.scale
         return missed, self.alone(column).level(0)
 

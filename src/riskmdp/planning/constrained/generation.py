@@ -60,13 +60,14 @@ class Generation:
         self.model, self.criteria, self.chosen = model, tuple(criteria), chosen
         self.tolerance, self.pool = tolerance, pool
         self._scales = np.array([criteria[index].scale for index in chosen])
+        self._forgiven = np.array([criteria[index].forgiven for index in chosen])
         self._scored: dict[tuple[int, Terms], tuple[np.ndarray, list[tuple[float, float]]]] = {}
         self._mixed: dict[tuple[Payoffs, int], Mix] = {}
 
     def mix(self, payoffs: Payoffs) -> Mix:
         if (key := (payoffs, len(self.pool))) not in self._mixed:
             scored = np.array([self._scores(index, payoffs[index]) for index in self.chosen])
-            self._mixed[key] = mixing.mix(scored[:, :, 0], scored[:, :, 1], self._scales)
+            self._mixed[key] = mixing.mix(scored[:, :, 0], scored[:, :, 1], self._scales, self._forgiven)
         return self._mixed[key]
 
     def question(self, prices: np.ndarray, payoffs: Payoffs) -> Question:

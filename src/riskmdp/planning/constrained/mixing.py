@@ -23,16 +23,20 @@ class Mix(NamedTuple):
         return self.value > -np.inf
 
 
-def mix(scores: np.ndarray, noise: np.ndarray, scales: np.ndarray) -> Mix:
-    """The best mixture for the first row of scores, with each other row at least 0. Plans are columns."""
+def mix(scores: np.ndarray, noise: np.ndarray, scales: np.ndarray, forgiven: np.ndarray) -> Mix:
+    """The best mixture for the first row of scores, with each other row at least 0. Plans are columns.
+
+    A row may fall short by the share `forgiven` of its noise.
+    """
     slack, blur = scores[1:], noise[1:]
-    cautious = np.where(np.abs(slack) <= blur, 0, slack - blur)
+    lenient = slack + forgiven[1:, None] * blur
+    cautious = np.where(lenient >= 0, np.maximum(slack - blur, 0), slack - blur)
     if not len(slack):
         weights, prices = 1.0 * (np.arange(scores.shape[1]) == np.argmax(scores[0])), np.ones(1)
     elif len(slack) == 1:
         weights, prices = _under_one(scores[0], cautious[0], scales[1])
     else:
-        weights, prices = _under_several(scores[0], cautious, slack + blur, scales)
+        weights, prices = _under_several(scores[0], cautious, lenient, scales)
     for row, (each, scale) in enumerate(zip(cautious, scales[1:], strict=True), 1):
         # A trace of a plan with so much to spare meets the limit for nothing.
         if prices[0] and each[weights > 0].max() > _CAP * _usual(each, scale):

@@ -80,7 +80,7 @@ class _Problem:
         value, other = mdp.sign * low + 0.0, mdp.sign * max(high, low) + 0.0
         for level, each, constraint in zip(levels, self.criteria[1:], self.constraints, strict=True):
             if level < _floor(each):
-                raise NotConverged(f"Floating point keeps {constraint!r} from being met. Rescale its signal.")
+                raise NotConverged(f"{constraint!r} is missed by a rounding error. Ease it a little.")
         # A level that is the limit but for rounding is given as the limit.
         levels = [
             each.sign * max(level, each.limit) + 0.0 for level, each in zip(levels, self.criteria[1:], strict=True)

@@ -58,11 +58,14 @@ class Totals(Modes):
     """The discount of each step. After these steps the totals are forgotten."""
     chances: np.ndarray
     """Of each plan."""
+    windows: np.ndarray | None = None
+    """After each step and by track, the first and last point that it tells apart. A total beyond is held there."""
 
     @classmethod
-    def of(cls, tracks: Sequence[Track], worth: Any, chances: Any = (1.0,)) -> "Totals":
+    def of(cls, tracks: Sequence[Track], worth: Any, chances: Any = (1.0,), windows: Any = ()) -> "Totals":
         by_field: list[Any] = [tuple(track[field] for track in tracks) for field in range(len(Track._fields))]
-        return cls(*by_field, worth=np.asarray(worth, float), chances=np.asarray(chances, float))  # type: ignore[misc]
+        by_field += [np.asarray(worth, float), np.asarray(chances, float), np.array(windows) if len(windows) else None]
+        return cls(*by_field)
 
     @cached_property
     def tracks(self) -> list[Track]:
@@ -89,10 +92,11 @@ class Totals(Modes):
         if not self.tracks:
             return Draws.certain(seen.mode)
         counted = seen.step < len(self.worth)
-        worth = self.worth[np.minimum(seen.step, len(self.worth) - 1)] * counted
+        step = np.minimum(seen.step, len(self.worth) - 1)
+        worth = self.worth[step] * counted
         plan, *held = np.unravel_index(seen.mode, self.shape)
         which, mode, probability = Draws.certain(plan)
-        for track, point in zip(self.tracks, held, strict=True):
+        for position, (track, point) in enumerate(zip(self.tracks, held, strict=True)):
             whole, share = track.cells(worth * (track.sign * np.asarray(seen.signals[track.signal], float)))
             total = (track.points[point] + whole)[which]
             if share.any():
@@ -100,7 +104,10 @@ class Totals(Modes):
                 before, more = np.nonzero(chance)
                 which, mode, total = which[before], mode[before], total[before] + more
                 probability = probability[before] * chance[before, more]
-            mode = mode * len(track.points) + track.nearest(total)
+            nearest = track.nearest(total)
+            if self.windows is not None:
+                nearest = np.clip(nearest, *self.windows[step[which], position].T)
+            mode = mode * len(track.points) + nearest
         return Draws(which, mode * counted[which], probability)
 
     def meaning(self, mode: np.ndarray) -> dict[str, np.ndarray]:

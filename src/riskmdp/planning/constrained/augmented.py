@@ -10,7 +10,7 @@ import numpy as np
 from riskmdp.model import ragged
 from riskmdp.model.mdp import MDP
 from riskmdp.planning.constrained import drift, kernels
-from riskmdp.planning.constrained.columns import Column, Model, Question
+from riskmdp.planning.constrained.columns import ANYWHERE, Column, Model, Question
 from riskmdp.planning.constrained.criteria import NOISE
 from riskmdp.planning.constrained.ladders import Ladder
 from riskmdp.planning.constrained.stages import Unrolling
@@ -26,19 +26,29 @@ class Augmented(Model):
     """Policies act on the ladder `played`, which errs against them, and bounds come from one that errs for them."""
 
     def __init__(
-        self, unrolling: Unrolling, played: Ladder, bounding: Ladder, drifting: Sequence[bool], rounds: bool = False
+        self,
+        unrolling: Unrolling,
+        played: Ladder,
+        bounding: Ladder,
+        drifting: Sequence[bool],
+        focus: Sequence[tuple[float, float]],
+        rounds: bool = False,
     ) -> None:
         self.unrolling, self.played, self.bounding, self.drifting = unrolling, played, bounding, drifting
         self.process, self.exact = unrolling.process, played is bounding
         self.work = sum(played.widths[:-1]) * self.process.outcomes_per_step
         self.rounds, self.flips_coins = rounds, any(track.rounding == "random" for track in played.tracks)
         self._kind = np.uint8 if np.diff(self.process.graph.first_row).max() <= 256 else np.int32
+        self._focus = focus
         self._bounds: dict[Question, float] = {}
         self._last: tuple[Question, np.ndarray, float] | None = None
 
     def totals(self, criterion: int, bounding: bool = False) -> np.ndarray:
         track = self.unrolling.track_of[criterion]
         return np.zeros(0) if track is None else (self.bounding if bounding else self.played).totals[track]
+
+    def focus(self, criterion: int) -> tuple[float, float]:
+        return self._focus[criterion] if self.rounds else ANYWHERE
 
     def between(self, criterion: int) -> bool:
         return self.unrolling.track_of[criterion] in self.bounding.enclosed
@@ -75,7 +85,8 @@ class Augmented(Model):
 
         table, prices = np.empty(size * sum(ladder.widths[:-1]), self._kind), question.linear_prices
         rewards = {layer: prices @ layer.means for layer in (ladder.stages[0].layer, ladder.stages[-1].layer)}
-        later = np.zeros((1, ladder.widths[-1]))
+        later, slopes = np.zeros((1, ladder.widths[-1])), ladder.slopes(payoffs)
+        sloping = slopes.any()
         # A cost that has passed every threshold counts by its mean alone, which spares most modes of a large model.
         decided, slope = [0] * len(ladder.stages), 0.0
         if self.exact and self.work > _WORK_WORTH_SPARING and len(payoffs) == 1 and not len(ladder.moves[0].target):
@@ -83,9 +94,9 @@ class Augmented(Model):
         for step, choices in reversed(list(enumerate(self._by_step(table, ladder)))):
             later[-1] = ended(step + 1)
             if enclosed:
-                later = _with_bends(later, ladder.shape(step + 1), enclosed, ladder.random)
+                later = _with_bends(later, ladder.shape(step + 1), enclosed, ladder.random, slopes)
             layer, first_row, worth = ladder.stages[step]
-            moves, skipped = ladder.moves[step], decided[step]
+            moves, skipped = ladder.sloping(step, slopes) if sloping else ladder.moves[step], decided[step]
             moves = moves._replace(drift=moves.drift + skipped) if skipped else moves
             given = (layer.links, first_row, moves, rewards[layer], worth, skipped, slope, later)
             later = self._step_back(given, choices)
@@ -144,14 +155,21 @@ class Augmented(Model):
             else None
             for criterion, track in zip(unrolling.criteria, unrolling.track_of, strict=True)
         ]
-        positions, drifted = np.concatenate(ladder.positions, axis=1), {}
+        positions, beyond, drifted = *ladder.endings, {}
         for each in dict.fromkeys(filter(None, passes)) or [(None, 0.0)]:
             visits: dict = {}
             ended = np.concatenate([now[-1].copy() for now in self._forward(table, visits, *each)], axis=1)
             if (track := each[0]) is not None:
-                channels = np.stack([np.bincount(positions[track], row, len(ladder.totals[track])) for row in ended])
-                drifted[each] = drift.no_better(channels, len(ladder.stages), each[1])
-        plain = [np.bincount(at, ended[0], len(totals)) for at, totals in zip(positions, ladder.totals, strict=True)]
+                at, side, cells, steps = positions[track], beyond[track], len(ladder.totals[track]), len(ladder.stages)
+                channels = np.stack([np.bincount(at, row * (side == 0), cells) for row in ended])
+                drifted[each] = drift.no_better(channels, steps, each[1])
+                if ladder.brinks is not None and side.any():
+                    low, high = np.clip(ladder.brinks[-1, track] + [steps, -steps], 0, cells - 1).astype(int)
+                    drift.add_apart(drifted[each], ended[:, side < 0], at[side < 0], 0, low)
+                    drift.add_apart(drifted[each], ended[:, side > 0], at[side > 0], high, cells - 1)
+        # A total that was held back at the lower brink may be as low as any.
+        held = zip(positions * (beyond >= 0), ladder.totals, strict=True)
+        plain = [np.bincount(at, ended[0], len(totals)) for at, totals in held]
         chances = [
             np.zeros(0) if track is None else drifted[each] if each else plain[track]
             for each, track in zip(passes, unrolling.track_of, strict=True)
@@ -210,25 +228,30 @@ class Augmented(Model):
                 )
             )
         worth = [stage.worth for stage in ladder.stages if stage.layer is self.unrolling.layer]
-        memory = Totals.of(ladder.tracks, worth, chances) if ladder.tracks or len(tables) > 1 else None
+        kept = () if ladder.brinks is None else [positions[:, [0, -1]] for positions in ladder.positions[1:]]
+        memory = Totals.of(ladder.tracks, worth, chances, kept) if ladder.tracks or len(tables) > 1 else None
         rules, settles = decisions(parts), mdp.horizon is None
         return Policy(
             mdp.state_labels, mdp.action_labels, rules, len(parts), memory, mdp.sign, settles, made_for=mdp.fingerprint
         )
 
 
-def _with_bends(values: np.ndarray, shape: np.ndarray, tracks: list[int], shifted: list[int]) -> np.ndarray:
+def _with_bends(
+    values: np.ndarray, shape: np.ndarray, tracks: list[int], shifted: list[int], slopes: np.ndarray
+) -> np.ndarray:
     """The values, then for each track a block of how sharply they bend down nearby.
 
     Shifting a grid by the share f of a cell cuts off at most `f (1 - f)` times that bend, which is added back.
     """
     cube, blocks = values.reshape(len(values), *shape), [values]
     for track in tracks:
-        along = np.moveaxis(cube, track + 1, 0)
-        slope = np.diff(along, axis=0, prepend=along[:1], append=along[-1:])
-        bend = np.moveaxis(np.maximum(slope[:-1] - slope[1:], 0), 0, track + 1)
+        along = cube.swapaxes(0, track + 1)
+        slope = np.empty_like(along, shape=(len(along) + 1, *along.shape[1:]))
+        slope[0], slope[-1] = slopes[track]
+        np.subtract(along[1:], along[:-1], out=slope[1:-1])
+        bend = np.maximum(slope[:-1] - slope[1:], 0).swapaxes(0, track + 1)
         for axis in shifted:
-            view = np.moveaxis(bend, axis + 1, 0)
+            view = bend.swapaxes(0, axis + 1)
             for _ in range(1 if axis == track else 2):
                 view[:-1] = np.maximum(view[:-1], view[1:])
             if axis != track:

@@ -11,6 +11,8 @@ from riskmdp.model.mdp import MDP
 from riskmdp.planning.constrained.criteria import Criterion, Terms
 from riskmdp.policies.policy import Policy
 
+ANYWHERE = (-np.inf, np.inf)
+
 
 class Question(NamedTuple):
     """A Lagrangian: the sum over the criteria of price times mean payoff."""
@@ -86,6 +88,10 @@ class Model(ABC):
     def totals(self, criterion: int, bounding: bool = False) -> np.ndarray:
         """The rising totals that a column's chances refer to, or those that the bound uses."""
         return np.zeros(0)
+
+    def focus(self, criterion: int) -> tuple[float, float]:
+        """The thresholds, or limits of a quantile, for which the bound holds."""
+        return ANYWHERE
 
     def between(self, criterion: int) -> bool:
         """Whether the bound also covers totals that lie between its own."""

@@ -67,6 +67,11 @@ class Criterion:
         return isinstance(self.measure, CVaR | MeanCVaR | OCE) and not self.linear
 
     @property
+    def kinked(self) -> bool:
+        """Whether the payoff is a straight line on either side of its threshold."""
+        return isinstance(self.measure, CVaR | MeanCVaR)
+
+    @property
     def aversion(self) -> float:
         return self.measure.aversion if isinstance(self.measure, Entropic) else 0.0
 

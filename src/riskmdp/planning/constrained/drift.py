@@ -31,6 +31,15 @@ def no_better(ended: np.ndarray, steps: int, aversion: float) -> np.ndarray:
     return np.bincount(np.append(below, below + 1), np.append(chance * (1 - share), chance * share), len(chances))
 
 
+def add_apart(chances: np.ndarray, ended: np.ndarray, held: np.ndarray, first: int, last: int) -> None:
+    """Add totals of which only the mean counts, and that lie between two points, as the widest spread they could be."""
+    chance = ended[0].sum()
+    moment = ended[0] @ (held - first) + ended[1].sum()
+    upper = min(max(moment / max(last - first, 1), 0), chance)
+    chances[first] += chance - upper
+    chances[last] += upper
+
+
 @inlined
 def _excess(distance: float, variance: float, behind: float, ahead: float) -> float:
     """The most that `E[(X - distance)+]` can be, if X has mean 0 and this variance, and lies in [-behind, ahead].

@@ -55,10 +55,18 @@ class Generation:
     """For the criterion `chosen[0]`, subject to the other chosen ones. New columns are added to `pool`."""
 
     def __init__(
-        self, model: Model, criteria: Sequence[Criterion], chosen: list[int], tolerance: Tolerance, pool: list[Column]
+        self,
+        model: Model,
+        criteria: Sequence[Criterion],
+        chosen: list[int],
+        tolerance: Tolerance,
+        pool: list[Column],
+        coarseness: float = 0.0,
     ) -> None:
         self.model, self.criteria, self.chosen = model, tuple(criteria), chosen
         self.tolerance, self.pool = tolerance, pool
+        self.coarseness = coarseness
+        """A gap that the model is expected to leave, if that is wider than the tolerance."""
         self._scales = np.array([criteria[index].scale for index in chosen])
         self._forgiven = np.array([criteria[index].forgiven for index in chosen])
         self._scored: dict[tuple[int, Terms], tuple[np.ndarray, list[tuple[float, float]]]] = {}
@@ -88,7 +96,8 @@ class Generation:
         """Add the best column at the mix's prices, and say whether it is of use."""
         mix = self.mix(payoffs)
         question = self.question(mix.prices, payoffs)
-        small = self.tolerance.allowed(mix.value, mix.value) / 8 if mix.feasible else 1e-6 * abs(mix.held)
+        allowed = max(self.tolerance.allowed(mix.value, mix.value), self.coarseness)
+        small = allowed / 8 if mix.feasible else (1e-6 if self.model.exact else 1e-3) * abs(mix.held)
         needed = mix.held + max(small, 2 * mix.noise)
         if self.model.exact and self.model.best(question)[1] <= needed:
             return False

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import int64, uint64
 
 from riskmdp.runtime.jit import inlined, kernel
 
@@ -20,7 +20,8 @@ class Moves(NamedTuple):
     """Where each kind of outcome takes each mode. A kind has taps, each with an offset and a share.
 
     A tap takes mode m to `target[base[m] + offset]`. With no targets, it takes it to `m + drift + offset`, kept
-    within the `width` modes of the next step. Going backward, it reads its own `block` of the later values.
+    within the `width` modes of the next step. Going backward, it reads its own `block` of the later values, and adds
+    what the way past those modes is worth: `beyond` holds that for each target, or else per mode below and above.
     """
 
     offset: np.ndarray
@@ -30,6 +31,7 @@ class Moves(NamedTuple):
     target: np.ndarray
     drift: int
     width: int
+    beyond: np.ndarray
 
 
 class Drift(NamedTuple):
@@ -50,44 +52,49 @@ def _add(into: np.ndarray, factor: float, source: np.ndarray) -> None:
 
 
 @inlined
-def _pull(scores: np.ndarray, factor: float, source: np.ndarray, moves: Moves, offset: int) -> None:
-    if len(moves.target):
-        for mode in range(len(scores)):
-            scores[mode] += factor * source[moves.target[moves.base[mode] + offset]]
-        return
-    shift = offset + moves.drift
-    begin = min(max(-shift, 0), len(scores))
-    end = min(max(moves.width - shift, begin), len(scores))
-    for mode in range(begin):
-        scores[mode] += factor * source[0]
-    _add(scores[begin:end], factor, source[max(begin + shift, 0) :])
-    for mode in range(end, len(scores)):
-        scores[mode] += factor * source[moves.width - 1]
+def _add_line(into: np.ndarray, height: float, slope: float, first: int) -> None:
+    for i in range(len(into)):
+        into[i] += height + slope * (first + i)
 
 
 @inlined
-def _pull_taps(scores: np.ndarray, factor: float, source: np.ndarray, moves: Moves, kind: int) -> None:
-    for tap in range(len(moves.block)):
-        share = moves.share[kind, tap]
-        if share:
-            _pull(scores, factor * share, source[moves.block[tap] * moves.width :], moves, moves.offset[kind, tap])
+def _pull(scores: np.ndarray, factor: float, chance: float, source: np.ndarray, moves: Moves, offset: int) -> None:
+    if len(moves.target):
+        for mode in range(len(scores)):
+            scores[mode] += factor * source[moves.target[uint64(moves.base[mode] + offset)]]
+        if chance and len(moves.beyond):
+            for mode in range(len(scores)):
+                scores[mode] += chance * moves.beyond[uint64(moves.base[mode] + offset)]
+        return
+    shift, top = offset + moves.drift, moves.width - 1
+    begin = min(max(-shift, 0), len(scores))
+    end = min(max(moves.width - shift, begin), len(scores))
+    below, above = chance * moves.beyond[0], chance * moves.beyond[1]
+    _add_line(scores[:begin], factor * source[0], below, shift)
+    _add(scores[begin:end], factor, source[max(begin + shift, 0) :])
+    _add_line(scores[end:], factor * source[top], above, end + shift - top)
 
 
 @inlined
 def _score(links: Links, row: int, moves: Moves, later: np.ndarray, scores: np.ndarray, pooled: np.ndarray) -> None:
     """Add a row's expected later value. Where a move is dear, outcomes of one kind are pooled before it."""
     end, pooling, dear = links.first_outcome[row + 1], False, len(moves.block) > 1 or len(moves.target) > 0
+    together = 0.0
     for outcome in range(links.first_outcome[row], end):
         kind, chance = links.kind[outcome], links.probability[outcome]
         source = later[min(int64(links.successor[outcome]), len(later) - 1)]
         more = dear and outcome + 1 < end and links.kind[outcome + 1] == kind
+        together = together + chance if pooling else chance
         if pooling:
             _add(pooled, chance, source)
         elif more:
             for i in range(len(pooled)):
                 pooled[i] = chance * source[i]
-        if not more:
-            _pull_taps(scores, 1.0 if pooling else chance, pooled if pooling else source, moves, kind)
+        for tap in range(0 if more else len(moves.block)):
+            share, block = moves.share[kind, tap], moves.block[tap]
+            if share:
+                values, factor = (pooled if pooling else source)[block * moves.width :], 1.0 if pooling else chance
+                _pull(scores, factor * share, together * share * (block == 0), values, moves, moves.offset[kind, tap])
         pooling = more
 
 
@@ -131,6 +138,33 @@ def step_back(
 
 
 @inlined
+def _strayed(added: float, aversion: float) -> tuple[float, float]:
+    """What more drift multiplies channel 1 by, and what it adds."""
+    if not aversion:
+        return 1.0, added
+    change = math.expm1(-aversion * added)
+    return 1 + change, -change / aversion
+
+
+@inlined
+def _push_each(
+    now: np.ndarray, modes: range, factor: float, later: np.ndarray, moves: Moves, offset: int, drift: Drift, kind: int
+) -> None:
+    shift, moved, kept, added = offset + moves.drift, np.nan, 1.0, 0.0
+    for mode in modes:
+        to = (
+            moves.target[moves.base[mode] + offset] if len(moves.target) else min(max(mode + shift, 0), moves.width - 1)
+        )
+        later[0, to] += factor * now[0, mode]
+        if len(now) > 1:
+            if drift.after[to] - drift.before[mode] != moved:
+                moved = drift.after[to] - drift.before[mode]
+                kept, added = _strayed(drift.gain[kind] - moved, drift.aversion)
+            later[1, to] += factor * (kept * now[1, mode] + added * now[0, mode])
+            later[2, to] += factor * (now[2, mode] + added * (2 * now[1, mode] + added * now[0, mode]))
+
+
+@inlined
 def _push(
     now: np.ndarray,
     begin: int,
@@ -142,25 +176,25 @@ def _push(
     drift: Drift,
     kind: int,
 ) -> None:
+    """Modes that all move as far go together, which is far quicker."""
     shift = offset + moves.drift
-    if len(now) == 1 and not len(moves.target) and begin + shift >= 0 and end + shift <= moves.width:
-        _add(later[0, begin + shift : end + shift], factor, now[0, begin:])
-        return
-    moved, kept, added = np.nan, 1.0, 0.0
-    for mode in range(begin, end):
-        to = (
-            moves.target[moves.base[mode] + offset] if len(moves.target) else min(max(mode + shift, 0), moves.width - 1)
+    first = end if len(moves.target) else min(max(-shift, begin), end)
+    last = min(max(moves.width - shift, first), end)
+    for side in range(2):
+        _push_each(
+            now, range(last if side else begin, end if side else first), factor, later, moves, offset, drift, kind
         )
-        later[0, to] += factor * now[0, mode]
-        if len(now) > 1:
-            if drift.after[to] - drift.before[mode] != moved:
-                moved = drift.after[to] - drift.before[mode]
-                added = drift.gain[kind] - moved
-                if drift.aversion:
-                    change = math.expm1(-drift.aversion * added)
-                    kept, added = 1 + change, -change / drift.aversion
-            later[1, to] += factor * (kept * now[1, mode] + added * now[0, mode])
-            later[2, to] += factor * (now[2, mode] + added * (2 * now[1, mode] + added * now[0, mode]))
+    if first == last:
+        return
+    chance, there = now[0, first:last], slice(first + shift, last + shift)
+    _add(later[0, there], factor, chance)
+    if len(now) > 1:
+        kept, added = _strayed(drift.gain[kind] - (drift.after[first + shift] - drift.before[first]), drift.aversion)
+        mean, square, means, squares = now[1, first:last], now[2, first:last], later[1, there], later[2, there]
+        for i in range(len(chance)):
+            means[i] += factor * (kept * mean[i] + added * chance[i])
+        for i in range(0 if drift.aversion else len(chance)):
+            squares[i] += factor * (square[i] + added * (2 * mean[i] + added * chance[i]))
 
 
 @kernel

@@ -1,15 +1,18 @@
 """The best level of one criterion subject to others, on ever finer models until the bounds meet."""
 
 import math
+import operator
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from riskmdp.errors import TooLarge
 from riskmdp.measures.var import VaR
 from riskmdp.model.process import Process
 from riskmdp.planning.accuracy import Tolerance
-from riskmdp.planning.constrained.columns import Column, Model, Question
+from riskmdp.planning.constrained.columns import ANYWHERE, Column, Model, Question
 from riskmdp.planning.constrained.criteria import Criterion
 from riskmdp.planning.constrained.generation import Generation, Plan
 from riskmdp.planning.constrained.resolution import Fineness, Resolution
@@ -21,6 +24,8 @@ from riskmdp.runtime import progress
 
 # In outcomes times modes of one sweep: what is spent to be exact, and the most that refining may come to.
 _SPARE_WORK, MOST_WORK = 2e7, 2e10
+# What is spent on a better answer to attach to the error, once the gap is sure to stay open.
+_WORK_IN_VAIN = 1e8
 _MOST_REFINEMENTS, _MOST_PROBES = 8, 100
 # On a grid this fine, `evaluate` can quickly confirm a CVaR to its own tolerance.
 _CHECKABLE_CELLS = 3072
@@ -33,39 +38,43 @@ class Found:
     plan: Plan | None = None
     low: float = -math.inf
     high: float = math.inf
-    blur: float = math.inf
-    """The gap that the model's coarseness seems to leave."""
     pool: list[Column] = field(default_factory=list)
     fineness: Fineness | None = None
+    thresholds: Sequence[tuple[float, float]] = ()
+    """By criterion, those that a finer model must still search."""
+    elsewhere: float = -math.inf
+    """The bound at the others that this model searched."""
 
     @property
     def infeasible(self) -> bool:
         return self.high == -math.inf
 
 
-def highest(
-    generation: Generation, hints: Sequence[Question] = (), hurried: bool = False, shortfalls: Shortfalls | None = None
-) -> Found:
+def highest(generation: Generation, hints: Sequence[Question] = (), shortfalls: Shortfalls | None = None) -> Found:
     """The highest level of the first chosen criterion, on one model."""
     model, chosen, tolerance, pool = generation.model, generation.chosen, generation.tolerance, generation.pool
     index, objective = chosen[0], generation.criteria[chosen[0]]
 
-    def centred(limit: float, tolerance: Tolerance) -> Generation:
+    def centred(limit: float, tolerance: Tolerance, coarseness: float = 0.0) -> Generation:
         criteria = list(generation.criteria)
         criteria[index] = replace(objective, limit=limit)
-        return Generation(model, criteria, chosen, tolerance, pool)
+        return Generation(model, criteria, chosen, tolerance, pool, coarseness)
 
     if not objective.aversion and not isinstance(objective.measure, VaR):
-        search = Search(centred(0.0, tolerance), hints)
-        high = search.bound_by(shortfalls) if shortfalls and model.rounds else search.bound(hurried)
-        return Found(search.best, search.low, high, search.blur, pool)
+        search = Search(centred(0.0, tolerance, generation.coarseness), hints)
+        high = search.bound_by(shortfalls) if shortfalls and model.rounds else search.bound()
+        enough = search.low + 0.98 * tolerance.allowed(search.low, high)
+        return Found(search.best, search.low, high, pool, None, *search.narrowed(enough))
 
     # These payoffs tell levels apart only near their limit, so close in on the answer.
     totals = model.totals(index, bounding=True)
-    plan, low, high = None, float(model.totals(index)[0]), float(totals[-1])
+    least, most = model.focus(index)
+    plan, low, high = None, float(model.totals(index)[0]), min(float(totals[-1]), most)
     for _ in range(_MOST_PROBES):
         small = min(tolerance.allowed(low, high) / 2, 1e-3 / abs(objective.aversion)) if objective.aversion else 1e-10
-        probe = centred(high if high - low < 1e-14 * abs(high) else (low + high) / 2, Tolerance(small, 0, 0))
+        probe = centred(
+            high if high - low < 1e-14 * abs(high) else (max(low, least) + high) / 2, Tolerance(small, 0, 0)
+        )
         search = Search(probe, [plan.question] if plan else hints)
         payoff, gap = search.bound(), high - low
         if search.best is None:
@@ -75,12 +84,36 @@ def highest(
         high = max(min(high, probe.criteria[index].ceiling(payoff, totals)), low)
         if tolerance.met(low, high) or high - low > 0.9 * gap:
             break
-    return Found(plan, low, high, high - low, pool)
+    return Found(plan, low, high, pool)
 
 
 def _closer(tolerance: Tolerance, work: float) -> Tolerance:
     """An exact model gives more digits for a few more sweeps: seven if it is small, and four if it is large."""
     return replace(tolerance.times(0.5), relative=5e-8 if work < 1e8 else 1e-4)
+
+
+def _focus(criteria: Sequence[Criterion], chosen: list[int], found: Found, best: Found) -> tuple:
+    """By criterion, the totals at which its payoff may still have to bend."""
+    focus = [ANYWHERE] * len(criteria)
+    for index in chosen:
+        if isinstance(criteria[index].measure, VaR):
+            focus[index] = (best.low, best.high) if index == chosen[0] else (criteria[index].limit,) * 2
+        elif criteria[index].has_threshold and found.thresholds:
+            focus[index] = found.thresholds[index]
+    return tuple(focus)
+
+
+def _work_needed(model: Model, excess: float, criteria: Sequence[Criterion], tracks: int) -> float:
+    """At the least, to make the gap `excess` times smaller. A quantile's falls as a cell, and others as its square."""
+    order = 1 if any(isinstance(each.measure, VaR) for each in criteria) else 2
+    return model.work * min(excess, 1e9) ** (tracks / order) if model.rounds else 0.0
+
+
+def _worth_of_typical_gains(plan: Plan | None) -> float:
+    """To the objective, at the plan's prices. Infinite if they do not tell."""
+    if plan is None:
+        return math.inf
+    return float(np.dot(plan.question.prices, [each.typical for each in plan.question.criteria]))
 
 
 class Planner:
@@ -104,39 +137,42 @@ class Planner:
     ) -> Found:
         """`criteria` may differ from the planner's own in their limits."""
         model, fineness, pool = self.model, self.fineness, self.pool
-        best, first_blur, hurried = Found(), math.inf, True
+        best, first_gap, elsewhere, coarseness = Found(), math.inf, -math.inf, 0.0
         shortfalls = Shortfalls.serving(self.process, list(criteria), chosen)
         # A small model that still needs this much is not going to close. A search over thresholds takes more sweeps.
         most_work = min(most_work, max(MOST_WORK / 10, 300 * model.work))
         most_work /= 4 if not shortfalls and any(criteria[index].has_threshold for index in chosen) else 1
         for attempt in range(_MOST_REFINEMENTS + 1):
-            hurried = hurried and attempt < _MOST_REFINEMENTS and not model.exact
             aim = _closer(tolerance, model.work) if model.exact else tolerance
             hints = best.plan.hints if best.plan else []
-            found = highest(Generation(model, criteria, chosen, aim, pool), hints, hurried, shortfalls)
+            found = highest(Generation(model, criteria, chosen, aim, pool, coarseness), hints, shortfalls)
             better = replace(found, fineness=fineness) if found.low >= best.low else best
-            best = replace(better, high=max(min(best.high, found.high), better.low))
-            if not hurried or best.infeasible:
+            best = replace(better, high=max(min(best.high, max(found.high, elsewhere)), better.low))
+            if attempt == _MOST_REFINEMENTS or model.exact or best.infeasible:
                 break
-            if not (met := best.plan and tolerance.met(best.low, best.high)):
+            elsewhere = max(elsewhere, found.elsewhere)
+            fineness = fineness._replace(focus=_focus(criteria, chosen, found, best))
+            if not (best.plan and tolerance.met(best.low, best.high)):
                 wanted = tolerance.allowed(best.low, best.low) if best.plan else 1.0
-                first_blur = found.blur if first_blur == math.inf else first_blur
-                progress.report_gap("Solving", first_blur, found.blur, wanted)
-                options = fineness.finer(found.blur / wanted, model, self._binding_tracks(found.plan))
+                gap, binding = best.high - best.low, self._binding_tracks(found.plan)
+                first_gap = gap if first_gap == math.inf else first_gap
+                progress.report_gap("Solving", first_gap, gap, wanted)
+                harmless = wanted / 20 / _worth_of_typical_gains(found.plan)
+                options = fineness.finer(gap / wanted, model, binding, harmless)
                 affordable = most_work if best.plan else max(most_work / 8, 4 * self.model.work)
+                if gap < math.inf and _work_needed(model, gap / wanted, criteria, sum(binding)) > 4 * most_work:
+                    affordable = min(affordable, max(_WORK_IN_VAIN, 4 * self.model.work))
             elif shortfalls and model.rounds and max(fineness.cells) < _CHECKABLE_CELLS:
-                options, affordable = (
-                    [fineness._replace(cells=(_CHECKABLE_CELLS,) * len(fineness.cells))],
-                    4 * _SPARE_WORK,
-                )
+                options = [fineness._replace(cells=(_CHECKABLE_CELLS,) * len(fineness.cells))]
+                affordable = 4 * _SPARE_WORK
             else:
                 break
-            if refined := self._first_affordable(options, affordable):
-                (model, fineness), pool = refined, []
-            elif met:
+            if not (refined := self._first_affordable(options, affordable)):
                 break
-            else:
-                hurried = False
+            # At best, the gap falls as the square of a cell.
+            growth = max(map(operator.truediv, refined[1].cells, fineness.cells), default=1)
+            coarseness = (best.high - best.low) / growth**2 if growth > 1 and best.high - best.low < math.inf else 0.0
+            (model, fineness), pool = refined, []
         return best
 
     def _first_affordable(self, options: list[Fineness], most_work: float) -> tuple[Model, Fineness] | None:

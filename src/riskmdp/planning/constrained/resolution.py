@@ -7,14 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmdp.errors import TooLarge
+from riskmdp.measures.var import VaR
 from riskmdp.planning.constrained import ladders, lattices
 from riskmdp.planning.constrained.augmented import Augmented
-from riskmdp.planning.constrained.columns import Model
+from riskmdp.planning.constrained.columns import ANYWHERE, Model
+from riskmdp.planning.constrained.criteria import Criterion
+from riskmdp.planning.constrained.grids import Grid
 from riskmdp.planning.constrained.stages import Unrolling
 from riskmdp.policies.totals import Track
 from riskmdp.runtime import memory
 
-_MOST_LISTED, _MOST_MODES = 4e7, 4e5
+_MOST_LISTED, _MOST_MODES, _MOST_CELLS = 4e7, 4e5, 4e6
 
 
 class Fineness(NamedTuple):
@@ -22,21 +25,26 @@ class Fineness(NamedTuple):
     """Across the range of each total."""
     negligible: float
     """With no horizon, the share of a typical gain below which the rest of an episode is not planned."""
+    focus: tuple[tuple[float, float], ...] = ()
+    """By criterion, the thresholds or limits that are still in question. If it is empty, all are."""
 
     @classmethod
     def first(cls, tracks: int) -> "Fineness":
         return cls(({1: 256, 2: 32}.get(tracks, 12),) * tracks, 1e-3)
 
-    def finer(self, excess: float, model: Model, refined: Sequence[bool]) -> list["Fineness"]:
-        """What should make the model's gap `excess` times smaller, then cheaper things."""
+    def finer(self, excess: float, model: Model, refined: Sequence[bool], harmless: float) -> list["Fineness"]:
+        """What should make the model's gap `excess` times smaller, then cheaper things.
+
+        A `harmless` share of a typical gain is far inside the tolerance.
+        """
         excess = max(excess, 1.0)
         if not model.rounds:
             return [self._replace(negligible=max(self.negligible / min(4 * excess, 1e4), 1e-14))]
-        growth = min(max(1.5 * excess**0.6, 2), 8 if sum(refined) == 1 else 3)
+        growth = min(max(1.5 * excess**0.8, 2), 8 if sum(refined) == 1 else 3)
         return [
-            Fineness(
-                tuple(round(cells * each**grows) for cells, grows in zip(self.cells, refined, strict=True)),
-                self.negligible / min(max(excess, each), 2 * each),
+            self._replace(
+                cells=tuple(round(cells * each**grows) for cells, grows in zip(self.cells, refined, strict=True)),
+                negligible=min(max(self.negligible / min(max(excess, each), 2 * each), harmless), self.negligible / 2),
             )
             for each in dict.fromkeys((growth, math.sqrt(2 * growth), 2))
         ]
@@ -47,6 +55,7 @@ class Resolution:
 
     def __init__(self, unrolling: Unrolling, fineness: Fineness, spare_work: float, coins: bool = True) -> None:
         self.unrolling, self.spare_work, self.coins = unrolling, spare_work, coins
+        self.focus = fineness.focus or (ANYWHERE,) * len(unrolling.criteria)
         steps = unrolling.steps(fineness.negligible)
         self.endless = steps != unrolling.length
         self.stages = unrolling.stages(steps, hopeful=False)
@@ -68,8 +77,10 @@ class Resolution:
         self.on_lattice = [spacing is not None for spacing in spacings]
         self.tracks: list[Track] = []
         self.drifting: list[bool] = []
+        self.bent = np.tile(ANYWHERE, (len(spacings), 1))
         for position, (spacing, span) in enumerate(zip(spacings, spans, strict=True)):
-            users = [each for each, at in zip(unrolling.criteria, unrolling.track_of, strict=True) if at == position]
+            indices = [index for index, at in enumerate(unrolling.track_of) if at == position]
+            users = [unrolling.criteria[index] for index in indices]
             aversions = {each.aversion for each in users}
             aversion = aversions.pop() if len(aversions) == 1 else 0.0
             cell = spacing or _aligned(float(span or users[0].typical) / cells[position], users[-1].limit)
@@ -78,9 +89,11 @@ class Resolution:
             tilt = aversion * cell if smooth else 0.0
             self.tracks.append(Track(users[0].signal, users[0].sign, cell, rounding, np.zeros(0), tilt))
             self.drifting.append(smooth)
-        self.windows = ladders.windows(self.ranges, self.tracks, self.on_lattice)
-        with np.errstate(over="ignore"):
-            self.widths = np.prod(np.diff(self.windows, axis=2)[:, :, 0] + 1, axis=1)
+            if not spacing and _straight_outside(users, smooth):
+                ends = [self.focus[index] for index in indices]
+                self.bent[position] = np.min(ends), np.max(ends)
+        self.grid = Grid(self.stages, self.tracks, self.ranges, self.on_lattice, self.bent)
+        self.widths = self.grid.widths
         self.work = float(self.widths[:-1].sum()) * unrolling.process.outcomes_per_step * 2 ** sum(self.drifting)
 
     @property
@@ -104,30 +117,36 @@ class Resolution:
         played = bounding = ladders.reachable(process, self.stages, tracks, quota)
         if played and self.endless:
             bounding = ladders.reachable(process, self.hopeful, tracks, quota)
-        return Augmented(unrolling, played, bounding, [False] * len(tracks)) if played and bounding else None
+        return (
+            Augmented(unrolling, played, bounding, [False] * len(tracks), self.focus) if played and bounding else None
+        )
 
     def gridded(self, bounded: bool = True, most_work: float = math.inf) -> Augmented:
         """The model on the grid. Unless it is `bounded`, its bounds are only estimates."""
-        unrolling, size, count, widest = (
-            self.unrolling,
-            self.unrolling.process.size,
-            len(self.tracks),
-            self.widths.max(),
-        )
+        unrolling, grid = self.unrolling, self.grid
+        size, count, widest, cells = unrolling.process.size, len(self.tracks), grid.widths.max(), grid.last - grid.first
         work, remedy = f"Planning over {widest:,.0f} running totals", "Shorten the horizon, or limit fewer signals."
-        if most_work < math.inf and (self.work > most_work or widest > _MOST_MODES * min(count, 3)):
+        too_many = (
+            widest > _MOST_MODES * min(count, 3) or cells.sum() > _MOST_CELLS or self.widths.sum() > 8 * _MOST_CELLS
+        )
+        if most_work < math.inf and (self.work > most_work or too_many):
             raise TooLarge(f"{work} is past the limit on work. {remedy}")
-        lookups = (16 * count + 8 * 2**count * (count > 1)) * len(np.unique(self.widths)) * widest
+        lookups = (16 * count + 8 * 2**count * (count > 1)) * np.unique(self.widths).sum()
         memory.require((4 * size + 80) * self.widths.sum() + 80 * (size + 1) * widest + lookups, work, remedy)
-        played = bounding = ladders.even(self.stages, self.tracks, self.windows)
+        played = bounding = grid.ladder()
         if bounded and (self.endless or not all(self.on_lattice)):
             for_us = [
                 track._replace(rounding="nearest" if whole else "random" if drifts else "up")
                 for track, whole, drifts in zip(self.tracks, self.on_lattice, self.drifting, strict=True)
             ]
-            windows = ladders.windows(unrolling.ranges(self.hopeful), for_us, self.on_lattice)
-            bounding = ladders.even(self.hopeful, for_us, windows, enclosing=True)
-        return Augmented(unrolling, played, bounding, self.drifting, rounds=not all(self.on_lattice))
+            ranges = unrolling.ranges(self.hopeful)
+            bounding = Grid(self.hopeful, for_us, ranges, self.on_lattice, self.bent).ladder(enclosing=True)
+        return Augmented(unrolling, played, bounding, self.drifting, self.focus, rounds=not all(self.on_lattice))
+
+
+def _straight_outside(users: Sequence[Criterion], drifting: bool) -> bool:
+    """Whether a total far from every threshold matters not at all, or by a mean that the drift keeps."""
+    return all(each.kinked if drifting else isinstance(each.measure, VaR) for each in users)
 
 
 def _aligned(cell: float, limit: float) -> float:

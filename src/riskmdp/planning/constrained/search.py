@@ -28,8 +28,10 @@ class Search:
         ]
         self.whole: Box = tuple(each.whole for each in self.thresholds)
         self.best: Plan | None = None
-        self.blur = 0.0
-        """The widest gap seen at a single threshold, which only a finer model can close."""
+        self.top = -math.inf
+        """The highest bound seen at a single threshold."""
+        self.settled: list[tuple[float, Box]] = []
+        """Boxes that cover all the thresholds, each with its bound."""
         payoffs = _loose(self.whole)
         for hint in hints:
             payoffs = self._near([terms[0].low for terms in hint.terms])
@@ -50,52 +52,77 @@ class Search:
     def allowed(self) -> float:
         return 0.98 * self.generation.tolerance.allowed(self.low, self.low) if self.best else 0.0
 
-    def bound(self, hurried: bool = False) -> float:
-        """No policy does better. The plan improves on the way. If `hurried`, give up once the model is too coarse."""
-        high, waiting = -math.inf, [(0.0, self.whole)]
-        if hurried and self.best:
+    @property
+    def blur(self) -> float:
+        """The gap that only a finer model can close."""
+        return max(self.top - self.low, 0.0) if self.top > -math.inf else 0.0
+
+    def bound(self) -> float:
+        """No policy does better. The plan improves on the way."""
+        waiting = [(0.0, self.whole)]
+        if self.best and not self.model.exact:
             self._at_point(self.best.question.terms)
         for _ in range(_MOST_BOXES):
             if not waiting:
-                return max(high, self.low)
-            if hurried and self.blur > self.allowed:
-                return math.inf
+                return max(self.low, *(bound for bound, _ in self.settled))
             if (bound := self._settled(box := heapq.heappop(waiting)[1])) is not None:
-                high = max(high, bound)
+                self.settled.append((bound, box))
                 continue
             middle = self._near([span.middle for span in box])
-            if self.generation.mix(middle).value > self.low + self.allowed / 4:
+            if self.generation.mix(middle).value > self.low + self._worthwhile / 4:
                 self._climb(middle)
             for half in self._halves(box):
                 heapq.heappush(waiting, (-self.generation.mix(_loose(box)).value, half))
+        self.settled = [(math.inf, self.whole)]
         return max(self._dual(self.generation.converged(_loose(self.whole)).question.terms), self.low)
 
     def bound_by(self, shortfalls: Shortfalls) -> float:
         """As `bound`, but always trying the threshold that the curves so far leave most hope for."""
         generation, index = self.generation, shortfalls.index
-        scale, last = generation.criteria[index].scale, (math.nan, math.nan)
+        scale, last = generation.criteria[index].scale, (math.nan, math.inf)
         for _ in range(_MOST_PEAKS):
             threshold, top = self._tried[index][0].low, math.inf
             if shortfalls.lines or (shortfalls.tests and not self.best):
                 threshold, top = shortfalls.peak()
-            if top <= self.low + self.allowed:
+            # Once the bound has all but stopped falling, the gap is the model's.
+            if top <= self.low + self.allowed or last[1] - top < (top - self.low) / 20 < math.inf:
                 break
             payoffs = self._near([threshold] * len(self.thresholds))
             question, mix = self._improved(payoffs).question, generation.mix(payoffs)
-            error = self.allowed / 4 if mix.feasible else max(-mix.held / 8, 1e-4 * scale * question.prices[index])
+            fine = max(self.allowed, (top - self.low) / 10 if top - self.low < math.inf else 10 * self.allowed) / 4
+            error = fine if mix.feasible else max(-mix.held / 8, 1e-4 * scale * question.prices[index])
             if shortfalls.at(threshold) > self.low + self.allowed:
                 shortfalls.add(question, threshold, error)
             # Only a high price rules out a threshold at which the limit can barely be met.
             for factor in (3, 10, 100) if self.best and not mix.feasible else ():
                 if self.best and shortfalls.at(threshold) > self.low + self.allowed:
                     prices = factor * np.array(self.best.question.prices)[generation.chosen]
-                    shortfalls.add(generation.question(np.append(1, prices[1:]), payoffs), threshold, self.allowed / 4)
+                    shortfalls.add(generation.question(np.append(1, prices[1:]), payoffs), threshold, fine)
             if shortfalls.at(threshold) >= top - self.allowed / 8 or (threshold, top) == last:
                 break
             last = threshold, top
-        top = shortfalls.peak()[1]
-        self.blur = top - self.low if self.best else math.inf
+        self.top = top = shortfalls.peak()[1]
+        # The curves go on bounding every threshold, so a finer model need only plan for the likely ones.
+        hopeful = Span(*shortfalls.above(top - (top - self.low) / 3 if top - self.low < math.inf else -math.inf))
+        self.settled = [(top, (*self.whole[:index], hopeful, *self.whole[index + 1 :]))]
         return max(top, self.low)
+
+    def narrowed(self, enough: float) -> tuple[list[tuple[float, float]], float]:
+        """By criterion, the thresholds at which the bound is above `enough`; and the bound at all others."""
+        hopeful = np.array([box for bound, box in self.settled if bound > enough] or [self.whole])
+        spans = [
+            (float(low), float(high))
+            for low, high in zip(hopeful[:, :, 0].min(0), hopeful[:, :, 1].max(0), strict=True)
+        ]
+        return spans, max([self.low, *(bound for bound, _ in self.settled if bound <= enough)])
+
+    @property
+    def _worthwhile(self) -> float:
+        return max(self.allowed, self.generation.coarseness)
+
+    def _relax(self) -> None:
+        """On a model that is too coarse, small gains are not worth their sweeps."""
+        self.generation.coarseness = self.blur / 2 if 2 * self.allowed < self.blur < math.inf and self.best else 0.0
 
     @property
     def _tried(self) -> Payoffs:
@@ -117,7 +144,7 @@ class Search:
         for attempt in range(_MOST_CLIMBS):
             before = self.low
             following = self._best_for(self._improved(payoffs))
-            if following == payoffs or (attempt and self.best and self.low <= before + self.allowed):
+            if following == payoffs or (attempt and self.best and self.low <= before + self._worthwhile):
                 return
             payoffs = following
 
@@ -145,12 +172,13 @@ class Search:
         return bound
 
     def _beaten(self, payoffs: Payoffs) -> bool:
-        return self.generation.mix(payoffs).value > self.low + self.allowed / 2
+        return self.generation.mix(payoffs).value > self.low + self._worthwhile / 2
 
     def _at_point(self, payoffs: Payoffs) -> float:
         while (bound := self._closed(payoffs)) is None:
             self._climb(payoffs)
-        self.blur = max(self.blur, bound - self.low if bound > -math.inf else 0)
+        self.top = max(self.top, bound)
+        self._relax()
         return bound
 
     def _settled(self, box: Box) -> float | None:

@@ -94,6 +94,18 @@ class Shortfalls:
                 return threshold, math.copysign(math.inf, spare)
         return _peak(self._bounding())
 
+    def above(self, level: float) -> tuple[float, float]:
+        """Two thresholds outside which the bound is below a level."""
+        floors = [(line, level) for line in self.lines] + [(test, 0.0) for test in self.tests]
+        knots = np.concatenate([line.shortfall.knot for line, _ in floors] or [np.zeros(1)])
+        knots = np.union1d(knots, np.linspace(knots.min(), knots.max(), 2000))
+        hopeful = np.ones(len(knots) + 1, bool)
+        for line, floor in floors:
+            enough = np.pad(line(knots) >= floor, 1)
+            hopeful &= enough[:-1] | enough[1:]
+        found, ends = np.flatnonzero(hopeful), np.concatenate([[-np.inf], knots, [np.inf]])
+        return (ends[found[0]], ends[found[-1] + 1]) if len(found) else (-np.inf, np.inf)
+
     def _bounding(self) -> list[Line]:
         """The lines, and each test as one that plunges where it fails."""
         top, steep = _peak(self.lines[:1])[1], self._steepness

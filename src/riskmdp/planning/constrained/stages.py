@@ -42,6 +42,11 @@ class Layer:
         means = np.add.reduceat(gains * graph.probability, graph.first_outcome[:-1], axis=1)
         return cls(links, np.ascontiguousarray(gains[list(tracked)][:, first]), means)
 
+    @cached_property
+    def extremes(self) -> np.ndarray:
+        """By track, the least and the greatest amount, or 0 if that is further out."""
+        return np.column_stack([self.amounts.min(axis=1, initial=0), self.amounts.max(axis=1, initial=0)])
+
 
 class Stage(NamedTuple):
     layer: Layer
@@ -79,15 +84,16 @@ class Unrolling:
         """After so many steps, every episode is over or what is left is this share of a typical gain or limit."""
         if self.process.horizon is not None or self.process.discount == 1:
             return self.length or 1
+        sizes = [negligible * min(each.typical, abs(each.limit) or np.inf) for each in self.criteria]
         steps = max(
-            self.process.paying(each.gains).steps_until(negligible * min(each.typical, abs(each.limit) or np.inf))
-            for each in self.criteria
+            self.process.paying(each.gains).steps_until(size) for each, size in zip(self.criteria, sizes, strict=True)
         )
         if self.length is not None and self.length <= 4 * steps:
             return self.length
         if steps > _MOST_STEPS:
             raise TooLarge(f"These constraints need a plan of {steps:,} steps. Lower the discount, or give a horizon.")
-        return steps
+        spreads = (self.rest.hoped.means - self.rest.ensured.means).max(axis=1)
+        return max(map(self.process.steps_until, sizes, spreads))
 
     def stages(self, steps: int, hopeful: bool) -> list[Stage]:
         process = self.process
@@ -112,7 +118,8 @@ class Unrolling:
             ensured.append(
                 np.clip(_ensured(following, each.gains[outcomes], each.linear).low_by_state[:-1], least, most)
             )
-            hoped.append(np.full(size, most))
+            best = _ensured(process, each.gains, True).high_by_state[:-1] if each.linear else np.full(size, most)
+            hoped.append(np.minimum(best, most))
         ranks = np.arange(size + 1)
         ending = Graph.of(ranks, ranks, np.full(size, size), np.ones(size), np.zeros(size))
         return Rest(rows, *(Layer.of(ending, np.stack(gains), self.tracked) for gains in (ensured, hoped)))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from riskmdp.measures.cvar import CVaR
-from riskmdp.measures.oce import OCE
 from riskmdp.planning.constrained.columns import Model
 from riskmdp.planning.constrained.criteria import NOISE, Criterion, Term, Terms, at
 
@@ -39,15 +38,17 @@ class Thresholds:
 
     def __init__(self, model: Model, index: int, criterion: Criterion, in_use: bool, limited: bool) -> None:
         self.criterion, self.played, self.totals = criterion, model.totals(index), model.totals(index, bounding=True)
-        self.kinked, self.between = not isinstance(criterion.measure, OCE), model.between(index)
+        self.kinked, self.between = criterion.kinked, model.between(index)
         self.listed = self.kinked and not self.between
         """Whether the best threshold is sure to be one of the totals."""
         self.whole = Span(0.0, 0.0)
         if in_use and criterion.has_threshold:
-            first = 0
+            low, high = model.focus(index)
+            first, last = np.searchsorted(self.totals, low, "right") - 1, np.searchsorted(self.totals, high)
             if limited and isinstance(criterion.measure, CVaR):  # which is never above its threshold
-                first = int(np.searchsorted(self.totals, criterion.limit - NOISE * abs(criterion.limit))) - self.between
-            self.whole = Span(float(self.totals[min(max(first, 0), len(self.totals) - 1)]), float(self.totals[-1]))
+                least = np.searchsorted(self.totals, criterion.limit - NOISE * abs(criterion.limit)) - self.between
+                first = min(max(first, least), last)
+            self.whole = Span(*self.totals[np.clip([first, last], 0, len(self.totals) - 1)].tolist())
 
     def near(self, threshold: float) -> Terms:
         """The payoff at a threshold close by that is worth trying."""

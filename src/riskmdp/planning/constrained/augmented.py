@@ -11,7 +11,7 @@ from riskmdp.model import ragged
 from riskmdp.model.mdp import MDP
 from riskmdp.planning.constrained import drift, kernels
 from riskmdp.planning.constrained.columns import ANYWHERE, Column, Model, Question
-from riskmdp.planning.constrained.criteria import NOISE
+from riskmdp.planning.constrained.criteria import NOISE, at
 from riskmdp.planning.constrained.ladders import Ladder
 from riskmdp.planning.constrained.stages import Unrolling
 from riskmdp.policies.policy import Policy
@@ -23,7 +23,10 @@ _NO_DRIFT = kernels.Drift(np.zeros(0), np.zeros(0), np.zeros(0), 0.0)
 
 
 class Augmented(Model):
-    """Policies act on the ladder `played`, which errs against them, and bounds come from one that errs for them."""
+    """Policies act on the ladder `played`, which errs against them, and bounds come from one that errs for them.
+
+    `highest` holds the highest threshold of each track along which the bounding ladder has many opening totals.
+    """
 
     def __init__(
         self,
@@ -33,13 +36,14 @@ class Augmented(Model):
         drifting: Sequence[bool],
         focus: Sequence[tuple[float, float]],
         rounds: bool = False,
+        highest: Sequence[float | None] = (),
     ) -> None:
         self.unrolling, self.played, self.bounding, self.drifting = unrolling, played, bounding, drifting
         self.process, self.exact = unrolling.process, played is bounding
         self.work = sum(played.widths[:-1]) * self.process.outcomes_per_step
         self.rounds, self.flips_coins = rounds, any(track.rounding == "random" for track in played.tracks)
         self._kind = np.uint8 if np.diff(self.process.graph.first_row).max() <= 256 else np.int32
-        self._focus = focus
+        self._focus, self._highest, self.slides = focus, highest, any(each is not None for each in highest)
         self._bounds: dict[Question, float] = {}
         self._last: tuple[Question, np.ndarray, float] | None = None
 
@@ -55,15 +59,29 @@ class Augmented(Model):
 
     def best(self, question: Question) -> tuple[np.ndarray, float]:
         if self._last is None or self._last[0] != question:
-            self._last = (question, *self._sweep(self.played, question, []))
+            table, values = self._sweep(self.played, question, [])
+            self._last = question, table, float(values[0])
         return self._last[1:]
 
     def bound(self, question: Question) -> float:
         if self.exact:
             return self.best(question)[1]
         if question not in self._bounds:
-            self._bounds[question] = self._sweep(self.bounding, question, self.bounding.enclosed)[1]
+            self._bounds[question] = float(self._sweep(self.bounding, question, self.bounding.enclosed)[1][0])
         return self._bounds[question]
+
+    def thresholds(self, criterion: int) -> np.ndarray:
+        if (track := self.unrolling.track_of[criterion]) is None or (highest := self._highest[track]) is None:
+            return np.zeros(1)
+        return highest - self.bounding.tracks[track].cell * np.arange(self.bounding.shape(0)[track])
+
+    def bounds(self, question: Question) -> np.ndarray:
+        axes = list(map(self.thresholds, range(len(question.criteria))))
+        highest = question._replace(terms=tuple(at(float(axis[0])) for axis in axes))
+        values = self._sweep(self.bounding, highest, self.bounding.enclosed)[1].reshape(list(map(len, axes)))
+        return values + sum(
+            np.ix_(*(price * (axis - axis[0]) for price, axis in zip(question.prices, axes, strict=True)))
+        )
 
     def _by_step(self, table: np.ndarray, ladder: Ladder) -> list[np.ndarray]:
         size, end, parts = self.process.size, 0, []
@@ -71,7 +89,8 @@ class Augmented(Model):
             parts.append(table[end : (end := end + size * width)].reshape(size, width))
         return parts
 
-    def _sweep(self, ladder: Ladder, question: Question, enclosed: list[int]) -> tuple[np.ndarray, float]:
+    def _sweep(self, ladder: Ladder, question: Question, enclosed: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The best table, and the value of each opening mode."""
         process, size = self.process, self.process.size
         payoffs = [np.zeros(len(totals)) for totals in ladder.totals]
         for criterion, price, terms, track in zip(*question, self.unrolling.track_of, strict=True):
@@ -81,7 +100,7 @@ class Augmented(Model):
                 payoffs[track] += np.minimum(np.maximum(payoff, -1e290), 1e290)
 
         def ended(step: int) -> np.ndarray | float:
-            return sum(payoff[at] for payoff, at in zip(payoffs, ladder.positions[step], strict=True))
+            return sum(payoff[held] for payoff, held in zip(payoffs, ladder.positions[step], strict=True))
 
         table, prices = np.empty(size * sum(ladder.widths[:-1]), self._kind), question.linear_prices
         rewards = {layer: prices @ layer.means for layer in (ladder.stages[0].layer, ladder.stages[-1].layer)}
@@ -101,7 +120,7 @@ class Augmented(Model):
             given = (layer.links, first_row, moves, rewards[layer], worth, skipped, slope, later)
             later = self._step_back(given, choices)
         later[-1] = ended(0)
-        return table, float(process.start_probability @ later[self._starts(), 0]) + question.constant
+        return table, process.start_probability @ later[self._starts()] + question.constant
 
     def _batches(self, width: int) -> list[slice]:
         """Of the states, so that Ctrl-C never waits long for a kernel."""
@@ -160,16 +179,21 @@ class Augmented(Model):
             visits: dict = {}
             ended = np.concatenate([now[-1].copy() for now in self._forward(table, visits, *each)], axis=1)
             if (track := each[0]) is not None:
-                at, side, cells, steps = positions[track], beyond[track], len(ladder.totals[track]), len(ladder.stages)
-                channels = np.stack([np.bincount(at, row * (side == 0), cells) for row in ended])
+                place, side, cells, steps = (
+                    positions[track],
+                    beyond[track],
+                    len(ladder.totals[track]),
+                    len(ladder.stages),
+                )
+                channels = np.stack([np.bincount(place, row * (side == 0), cells) for row in ended])
                 drifted[each] = drift.no_better(channels, steps, each[1])
                 if ladder.brinks is not None and side.any():
                     low, high = np.clip(ladder.brinks[-1, track] + [steps, -steps], 0, cells - 1).astype(int)
-                    drift.add_apart(drifted[each], ended[:, side < 0], at[side < 0], 0, low)
-                    drift.add_apart(drifted[each], ended[:, side > 0], at[side > 0], high, cells - 1)
+                    drift.add_apart(drifted[each], ended[:, side < 0], place[side < 0], 0, low)
+                    drift.add_apart(drifted[each], ended[:, side > 0], place[side > 0], high, cells - 1)
         # A total that was held back at the lower brink may be as low as any.
         held = zip(positions * (beyond >= 0), ladder.totals, strict=True)
-        plain = [np.bincount(at, ended[0], len(totals)) for at, totals in held]
+        plain = [np.bincount(place, ended[0], len(totals)) for place, totals in held]
         chances = [
             np.zeros(0) if track is None else drifted[each] if each else plain[track]
             for each, track in zip(passes, unrolling.track_of, strict=True)

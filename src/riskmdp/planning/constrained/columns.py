@@ -52,6 +52,8 @@ class Model(ABC):
     """Whether its totals are rounded to a grid."""
     flips_coins: bool = False
     """Whether its plans round their totals at random."""
+    slides: bool = False
+    """Whether it gives `bounds` at all thresholds, in place of a `bound` for any payoff."""
     work: float = 0.0
     """Outcomes times modes in one sweep."""
 
@@ -88,6 +90,14 @@ class Model(ABC):
     def totals(self, criterion: int, bounding: bool = False) -> np.ndarray:
         """The rising totals that a column's chances refer to, or those that the bound uses."""
         return np.zeros(0)
+
+    def thresholds(self, criterion: int) -> np.ndarray:
+        """Falling, those that `bounds` are for. Just 0 if the criterion has none."""
+        raise NotImplementedError
+
+    def bounds(self, question: Question) -> np.ndarray:
+        """With an axis for each criterion, the bound at these prices and every choice of thresholds."""
+        raise NotImplementedError
 
     def focus(self, criterion: int) -> tuple[float, float]:
         """The thresholds, or limits of a quantile, for which the bound holds."""

@@ -29,6 +29,7 @@ class Plan:
     value: float
     """The mean payoff of the objective."""
     question: Question
+    shadow_prices: tuple[float, ...]
 
     @property
     def hints(self) -> list[Question]:
@@ -70,6 +71,7 @@ class Generation:
         self._scales = np.array([criteria[index].scale for index in chosen])
         self._forgiven = np.array([criteria[index].forgiven for index in chosen])
         self._scored: dict[tuple[int, Terms], tuple[np.ndarray, list[tuple[float, float]]]] = {}
+        self._converged: tuple[Payoffs, int, float] | None = None
         self._mixed: dict[tuple[Payoffs, int], Mix] = {}
 
     def mix(self, payoffs: Payoffs) -> Mix:
@@ -87,7 +89,8 @@ class Generation:
         mix = self.mix(payoffs)
         used = np.flatnonzero(mix.weights)
         columns = [self.pool[position] for position in used]
-        return Plan(self.model, columns, mix.weights[used], mix.value, self.question(mix.prices, payoffs))
+        question = self.question(mix.prices, payoffs)
+        return Plan(self.model, columns, mix.weights[used], mix.value, question, question.prices)
 
     def add(self, question: Question) -> None:
         self.pool.append(self.model.column(self.model.best(question)[0], question))
@@ -107,8 +110,9 @@ class Generation:
 
     def converged(self, payoffs: Payoffs) -> Plan:
         for _ in range(MOST_ROUNDS):
-            if not self.extended(payoffs):
+            if self._converged == (payoffs, len(self.pool), self.coarseness) or not self.extended(payoffs):
                 break
+        self._converged = payoffs, len(self.pool), self.coarseness
         return self.plan(payoffs)
 
     def _scores(self, index: int, terms: Terms) -> list[tuple[float, float]]:

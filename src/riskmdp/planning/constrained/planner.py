@@ -17,7 +17,6 @@ from riskmdp.planning.constrained.criteria import Criterion
 from riskmdp.planning.constrained.generation import Generation, Plan
 from riskmdp.planning.constrained.resolution import Fineness, Resolution
 from riskmdp.planning.constrained.search import Search
-from riskmdp.planning.constrained.shortfalls import Shortfalls
 from riskmdp.planning.constrained.stages import Unrolling
 from riskmdp.planning.constrained.stationary import Stationary
 from riskmdp.runtime import progress
@@ -44,13 +43,15 @@ class Found:
     """By criterion, those that a finer model must still search."""
     elsewhere: float = -math.inf
     """The bound at the others that this model searched."""
+    blur: float = math.inf
+    """The part of the gap that is surely down to the model's coarseness."""
 
     @property
     def infeasible(self) -> bool:
         return self.high == -math.inf
 
 
-def highest(generation: Generation, hints: Sequence[Question] = (), shortfalls: Shortfalls | None = None) -> Found:
+def highest(generation: Generation, hints: Sequence[Question] = ()) -> Found:
     """The highest level of the first chosen criterion, on one model."""
     model, chosen, tolerance, pool = generation.model, generation.chosen, generation.tolerance, generation.pool
     index, objective = chosen[0], generation.criteria[chosen[0]]
@@ -62,9 +63,8 @@ def highest(generation: Generation, hints: Sequence[Question] = (), shortfalls: 
 
     if not objective.aversion and not isinstance(objective.measure, VaR):
         search = Search(centred(0.0, tolerance, generation.coarseness), hints)
-        high = search.bound_by(shortfalls) if shortfalls and model.rounds else search.bound()
-        enough = search.low + 0.98 * tolerance.allowed(search.low, high)
-        return Found(search.best, search.low, high, pool, None, *search.narrowed(enough))
+        high = search.bound()
+        return Found(search.best, search.low, high, pool, None, *search.narrowed(high), search.blur)
 
     # These payoffs tell levels apart only near their limit, so close in on the answer.
     totals = model.totals(index, bounding=True)
@@ -138,14 +138,13 @@ class Planner:
         """`criteria` may differ from the planner's own in their limits."""
         model, fineness, pool = self.model, self.fineness, self.pool
         best, first_gap, elsewhere, coarseness = Found(), math.inf, -math.inf, 0.0
-        shortfalls = Shortfalls.serving(self.process, list(criteria), chosen)
         # A small model that still needs this much is not going to close. A search over thresholds takes more sweeps.
         most_work = min(most_work, max(MOST_WORK / 10, 300 * model.work))
-        most_work /= 4 if not shortfalls and any(criteria[index].has_threshold for index in chosen) else 1
+        most_work /= 4 if not model.slides and any(criteria[index].has_threshold for index in chosen) else 1
         for attempt in range(_MOST_REFINEMENTS + 1):
             aim = _closer(tolerance, model.work) if model.exact else tolerance
             hints = best.plan.hints if best.plan else []
-            found = highest(Generation(model, criteria, chosen, aim, pool, coarseness), hints, shortfalls)
+            found = highest(Generation(model, criteria, chosen, aim, pool, coarseness), hints)
             better = replace(found, fineness=fineness) if found.low >= best.low else best
             best = replace(better, high=max(min(best.high, max(found.high, elsewhere)), better.low))
             if attempt == _MOST_REFINEMENTS or model.exact or best.infeasible:
@@ -157,12 +156,13 @@ class Planner:
                 gap, binding = best.high - best.low, self._binding_tracks(found.plan)
                 first_gap = gap if first_gap == math.inf else first_gap
                 progress.report_gap("Solving", first_gap, gap, wanted)
+                gap = min(gap, 1.25 * found.blur) if found.blur > wanted else gap
                 harmless = wanted / 20 / _worth_of_typical_gains(found.plan)
                 options = fineness.finer(gap / wanted, model, binding, harmless)
                 affordable = most_work if best.plan else max(most_work / 8, 4 * self.model.work)
                 if gap < math.inf and _work_needed(model, gap / wanted, criteria, sum(binding)) > 4 * most_work:
                     affordable = min(affordable, max(_WORK_IN_VAIN, 4 * self.model.work))
-            elif shortfalls and model.rounds and max(fineness.cells) < _CHECKABLE_CELLS:
+            elif len(fineness.cells) == 1 and model.slides and max(fineness.cells) < _CHECKABLE_CELLS:
                 options = [fineness._replace(cells=(_CHECKABLE_CELLS,) * len(fineness.cells))]
                 affordable = 4 * _SPARE_WORK
             else:

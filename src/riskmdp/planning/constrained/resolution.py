@@ -134,14 +134,31 @@ class Resolution:
         lookups = (16 * count + 8 * 2**count * (count > 1)) * np.unique(self.widths).sum()
         memory.require((4 * size + 80) * self.widths.sum() + 80 * (size + 1) * widest + lookups, work, remedy)
         played = bounding = grid.ladder()
+        highest: list[float | None] = []
         if bounded and (self.endless or not all(self.on_lattice)):
             for_us = [
                 track._replace(rounding="nearest" if whole else "random" if drifts else "up")
                 for track, whole, drifts in zip(self.tracks, self.on_lattice, self.drifting, strict=True)
             ]
-            ranges = unrolling.ranges(self.hopeful)
-            bounding = Grid(self.hopeful, for_us, ranges, self.on_lattice, self.bent).ladder(enclosing=True)
-        return Augmented(unrolling, played, bounding, self.drifting, self.focus, rounds=not all(self.on_lattice))
+            ranges, bent, highest = unrolling.ranges(self.hopeful), self.bent.copy(), [None] * count
+            for index, track in self._sliding():
+                cell, reached = self.tracks[track].cell, (ranges[:, track].min(), ranges[:, track].max())
+                low, high = np.clip(self.focus[index], *reached) / cell
+                highest[track] = math.ceil(high) * cell
+                ranges[:, track, 1] += (math.ceil(high) - math.floor(low)) * cell
+                bent[track] = highest[track] if unrolling.criteria[index].kinked else ANYWHERE
+            bounding = Grid(self.hopeful, for_us, ranges, self.on_lattice, bent).ladder(enclosing=True)
+        return Augmented(unrolling, played, bounding, self.drifting, self.focus, not all(self.on_lattice), highest)
+
+    def _sliding(self) -> list[tuple[int, int]]:
+        """Each criterion with a threshold and its track, if every one's can be searched by its opening total."""
+        track_of, found = self.unrolling.track_of, []
+        for index, (criterion, track) in enumerate(zip(self.unrolling.criteria, track_of, strict=True)):
+            if criterion.has_threshold and track is not None:
+                if track_of.count(track) > 1 or not (self.drifting[track] or criterion.kinked):
+                    return []
+                found.append((index, track))
+        return found
 
 
 def _straight_outside(users: Sequence[Criterion], drifting: bool) -> bool:

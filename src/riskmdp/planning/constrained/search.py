@@ -4,18 +4,19 @@ import heapq
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from riskmdp.planning.constrained.columns import Question
 from riskmdp.planning.constrained.criteria import at
 from riskmdp.planning.constrained.generation import MOST_ROUNDS, Generation, Payoffs, Plan
-from riskmdp.planning.constrained.shortfalls import Shortfalls
+from riskmdp.planning.constrained.surfaces import Surface
 from riskmdp.planning.constrained.thresholds import Span, Thresholds
 
 Box = tuple[Span, ...]
 
-_MOST_BOXES, _MOST_PEAKS, _MOST_CLIMBS = 3000, 60, 8
+_MOST_BOXES, _MOST_PEAKS, _MOST_CLIMBS = 3000, 200, 8
 
 
 class Search:
@@ -38,7 +39,10 @@ class Search:
             generation.add(Question(generation.criteria, hint.prices, payoffs))
         if not generation.pool:
             generation.add(generation.question(np.eye(len(chosen))[0], payoffs))
-        self._climb(payoffs if hints else self._best_for(generation.plan(payoffs)))
+        if not hints:
+            payoffs = self._best_for(generation.plan(payoffs))
+        if not (hints and self.model.slides and self._improved(payoffs).value > -math.inf):
+            self._climb(payoffs)
         if self.best is None and self.model.rounds:
             # A limit is often just what the safest policy ensures, and a plan that rounds its total strays from that.
             generation.pool += [column for index in chosen[1:] for column in self.model.safest(index)]
@@ -59,6 +63,8 @@ class Search:
 
     def bound(self) -> float:
         """No policy does better. The plan improves on the way."""
+        if self.model.slides:
+            return self._bound_by_surface()
         waiting = [(0.0, self.whole)]
         if self.best and not self.model.exact:
             self._at_point(self.best.question.terms)
@@ -76,39 +82,69 @@ class Search:
         self.settled = [(math.inf, self.whole)]
         return max(self._dual(self.generation.converged(_loose(self.whole)).question.terms), self.low)
 
-    def bound_by(self, shortfalls: Shortfalls) -> float:
-        """As `bound`, but always trying the threshold that the curves so far leave most hope for."""
-        generation, index = self.generation, shortfalls.index
-        scale, last = generation.criteria[index].scale, (math.nan, math.inf)
+    def _bound_by_surface(self) -> float:
+        """Always try the thresholds that the bounds so far leave most hope for."""
+        generation, surface = self.generation, Surface(self.model, self.whole, self.generation.chosen[0])
+        payoffs = self._tried
+        cell = surface.cell([terms[0].low for terms in payoffs])
         for _ in range(_MOST_PEAKS):
-            threshold, top = self._tried[index][0].low, math.inf
-            if shortfalls.lines or (shortfalls.tests and not self.best):
-                threshold, top = shortfalls.peak()
-            # Once the bound has all but stopped falling, the gap is the model's.
-            if top <= self.low + self.allowed or last[1] - top < (top - self.low) / 20 < math.inf:
+            question, mix, before = self._improved(payoffs).question, generation.mix(payoffs), surface.bound[cell]
+            surface.add(question, mix.noise)
+            if self.best:
+                self.top = float(surface.bound[surface.cell([terms[0].low for terms in self._tried])])
+                if not mix.feasible:
+                    self._rule_out(cell, question, surface)
+            if surface.bound[cell] >= before - self.allowed / 8 and (before < math.inf or cell == surface.peak()):
                 break
-            payoffs = self._near([threshold] * len(self.thresholds))
-            question, mix = self._improved(payoffs).question, generation.mix(payoffs)
-            fine = max(self.allowed, (top - self.low) / 10 if top - self.low < math.inf else 10 * self.allowed) / 4
-            error = fine if mix.feasible else max(-mix.held / 8, 1e-4 * scale * question.prices[index])
-            if shortfalls.at(threshold) > self.low + self.allowed:
-                shortfalls.add(question, threshold, error)
-            # Only a high price rules out a threshold at which the limit can barely be met.
-            for factor in (3, 10, 100) if self.best and not mix.feasible else ():
-                if self.best and shortfalls.at(threshold) > self.low + self.allowed:
-                    prices = factor * np.array(self.best.question.prices)[generation.chosen]
-                    shortfalls.add(generation.question(np.append(1, prices[1:]), payoffs), threshold, fine)
-            if shortfalls.at(threshold) >= top - self.allowed / 8 or (threshold, top) == last:
+            if (top := surface.bound[cell := surface.peak()]) <= self._enough:
                 break
-            last = threshold, top
-        self.top = top = shortfalls.peak()[1]
-        # The curves go on bounding every threshold, so a finer model need only plan for the likely ones.
-        hopeful = Span(*shortfalls.above(top - (top - self.low) / 3 if top - self.low < math.inf else -math.inf))
-        self.settled = [(top, (*self.whole[:index], hopeful, *self.whole[index + 1 :]))]
+            generation.coarseness = top - self.low if top - self.low < math.inf else 0.0
+            payoffs = self._near(surface.middle(cell))
+        if self.best and surface.bound.max() > self._enough:
+            self._climb(self._best_for(self.best))
+        if self.best:
+            if (question := self.best.question) not in surface.shadow_prices:
+                surface.add(question, generation.mix(question.terms).noise)
+            self.best = replace(self.best, shadow_prices=surface.shadow_prices[question])
+        top = float(surface.bound.max())
+        self.settled = surface.above(self.enough(top))
         return max(top, self.low)
 
-    def narrowed(self, enough: float) -> tuple[list[tuple[float, float]], float]:
-        """By criterion, the thresholds at which the bound is above `enough`; and the bound at all others."""
+    @property
+    def _enough(self) -> float:
+        """A bound that is not worth lowering on this model."""
+        return self.low + (1.25 * self.blur if self.allowed < self.blur < math.inf else self.allowed)
+
+    def _rule_out(self, cell: tuple[int, ...], unmet: Question, surface: Surface) -> None:
+        """Only a high price rules out thresholds at which the limits can barely be met."""
+        assert self.best
+        prices, scales = np.array(self.best.question.prices), [each.scale for each in unmet.criteria]
+        more = (prices @ scales) / np.dot(unmet.prices, scales) * np.array(unmet.prices)
+        for factor in (1, 4, 16, 100, 1000):
+            if (before := surface.bound[cell]) <= self._enough:
+                return
+            surface.add(
+                unmet._replace(prices=tuple((prices + factor * more).tolist())),
+                (1 + factor * more.sum()) * self.generation.mix(self._tried).noise,
+            )
+            if surface.bound[cell] == before:
+                break
+        # The bound sees more here than any plan, so the best plan lies on the way.
+        for _ in range(_MOST_CLIMBS):
+            before, ends = self.low, zip(unmet.terms, self._tried, strict=True)
+            payoffs = self._near([(one[0].low + other[0].low) / 2 for one, other in ends])
+            question = self._improved(payoffs).question
+            if self.low <= before + self._worthwhile / 8:
+                break
+        surface.add(question, self.generation.mix(payoffs).noise)
+
+    def enough(self, high: float) -> float:
+        """A bound that will be within the tolerance of any better plan."""
+        return self.low + 0.98 * self.generation.tolerance.allowed(self.low, high)
+
+    def narrowed(self, high: float) -> tuple[list[tuple[float, float]], float]:
+        """By criterion, the thresholds at which the bound is still too high; and the bound at all others."""
+        enough = self.enough(high)
         hopeful = np.array([box for bound, box in self.settled if bound > enough] or [self.whole])
         spans = [
             (float(low), float(high))
@@ -141,7 +177,7 @@ class Search:
 
     def _climb(self, payoffs: Payoffs) -> None:
         """Alternate between the best plan for the thresholds and the best thresholds for the plan."""
-        for attempt in range(_MOST_CLIMBS):
+        for attempt in range(2 if self.model.slides else _MOST_CLIMBS):
             before = self.low
             following = self._best_for(self._improved(payoffs))
             if following == payoffs or (attempt and self.best and self.low <= before + self._worthwhile):

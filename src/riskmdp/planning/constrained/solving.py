@@ -117,7 +117,7 @@ def _shadow_prices(plan: Plan, level: float) -> tuple[float, ...]:
     slope = math.exp(min(max(-objective.aversion * (level - objective.limit), -600), 600))
     return tuple(
         math.nan if isinstance(objective.measure, VaR) or (price and each.measure == VaR(0)) else price / slope
-        for price, each in zip(plan.question.prices[1:], criteria, strict=True)
+        for price, each in zip(plan.shadow_prices[1:], criteria, strict=True)
     )
 
 

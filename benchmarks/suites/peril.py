@@ -16,7 +16,7 @@ import riskmdp as rm
 
 HEURISTICS = ("gain-need", "sweeping", "random")
 UPDATES = (10, 20, 40, 80)
-# The heuristics' two constants were chosen on worlds of side 10, with seeds below 100.
+# The heuristics' constants were chosen on worlds with seeds below 100.
 HELD_OUT = [(seed, 8 + seed % 7) for seed in range(1000, 1021)]
 
 

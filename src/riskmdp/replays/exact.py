@@ -24,9 +24,9 @@ from riskmdp.planning.levels.mixture import Mixture, visits
 from riskmdp.replays.planner import Planner
 
 _TIE = 1e-9
-# A candidate goes through these stages, each of which evaluates it to this share of its advantage.
-_ROUGHNESS = (0.3, 0.02, 0.0)
-_LAST, _EXACT = len(_ROUGHNESS) - 1, len(_ROUGHNESS)
+# A candidate is evaluated to these shares of its advantage, then to a share of the most it can gain, then exactly.
+_ROUGHNESS, _SHARE_OF_GAIN = (0.3, 0.02), 0.01
+_CLOSE, _LAST, _EXACT = range(len(_ROUGHNESS), len(_ROUGHNESS) + 3)
 
 
 class _Influence:
@@ -63,11 +63,16 @@ class Exact:
         self.bounds = np.full((2, len(self.offered.nodes)), -np.inf)
         self.stage, self.advantage = np.full(len(self.offered.nodes), _EXACT), np.zeros(len(self.offered.nodes))
         self._influence = _Influence(planner)
+        self._best: tuple[int, np.ndarray] | None = None
+        """The likely winner and its true values, which need not be worked out again."""
         self._bound(planner.nodes)
 
     def updated(self, node: int, readers: np.ndarray, changed: bool) -> None:
         touched = self.space.nodes_of(readers)
         self.offered.remix(touched)
+        if changed and self._best and self._best[0] == node:
+            self.planner.know(self._best[1])
+        self._best = None
         if changed:
             self._influence = _Influence(self.planner)
         self._bound(self.planner.nodes if changed else touched)
@@ -103,14 +108,16 @@ class Exact:
         """First bounds, from the advantage alone. An update that leaves the policy as it is gains exactly nothing."""
         planner, space = self.planner, self.space
         row, column = np.nonzero(planner.offered_weights != planner.policy.weights)
+        differs = np.zeros(len(self.stage), bool)
+        differs[space.row_state[row] * space.width + column] = True
         self.bounds[:, nodes], self.stage[nodes] = 0.0, _EXACT
-        nodes = np.intersect1d(nodes, space.row_state[row] * space.width + column)
+        nodes = nodes[differs[nodes]]
         truth = planner.truth()
         self.advantage[nodes] = self.offered.scores(nodes, truth) - planner.policy.scores(nodes, truth)
         nodes = nodes[np.abs(self.advantage[nodes]) > planner.error / space.duration]
         rising, falling = nodes[self.advantage[nodes] > 0], nodes[self.advantage[nodes] < 0]
         returns = space.mdp.horizon is None  # or no node can come round again and compound its advantage
-        self.stage[rising] = 0 if returns and self._influence.concave else _LAST
+        self.stage[rising] = 0 if returns and self._influence.concave else _CLOSE if returns else _LAST
         self.stage[falling] = _LAST
         self.bounds[1, falling] = self.advantage[falling]
         if len(rising):
@@ -119,16 +126,21 @@ class Exact:
 
     def _tighten(self, node: int) -> None:
         planner, truth = self.planner, self.planner.truth()
-        rough = _ROUGHNESS[self.stage[node]] * self.advantage[node]
-        values = self._tried(node, max(rough, planner.error))
-        changes = (values - truth).ravel()
-        if rough > planner.error:
-            push = self._influence.push(node, changes) + 2 * (rough + planner.error)
+        stage = self.stage[node]
+        rough = _ROUGHNESS[stage] * self.advantage[node] if stage < _CLOSE else _SHARE_OF_GAIN * self.bounds[0, node]
+        exact = stage == _LAST or rough <= planner.error * (1e4 if stage == _CLOSE else 1)
+        values = self._tried(node, planner.error if exact else rough)
+        changes, gain = (values - truth).ravel(), planner.start_value(values) - planner.start_value(truth)
+        if exact:
+            self.bounds[:, node], self.stage[node] = (gain, changes.sum()), _EXACT
+            if self._best is None or tuple(self.bounds[:, node]) >= tuple(self.bounds[:, self._best[0]]):
+                self._best = node, values
+            return
+        error, self.stage[node] = rough + 2 * planner.error, stage + 1
+        self.bounds[:, node] = np.minimum(self.bounds[:, node], (gain + error, changes.sum() + len(changes) * error))
+        if self._influence.concave:
+            push = self._influence.push(node, changes) + 2 * error
             self.bounds[:, node] = np.minimum(self.bounds[:, node], self._influence.bounds[:, node] * push)
-            self.stage[node] += 1
-        else:
-            self.bounds[:, node] = planner.start_value(values) - planner.start_value(truth), changes.sum()
-            self.stage[node] = _EXACT
 
     def _tried(self, node: int, error: float) -> np.ndarray:
         """The true values if the update at a node were made, starting from the present ones."""

@@ -5,7 +5,7 @@ import numpy as np
 from riskmdp.planning.levels.mixture import visits
 from riskmdp.replays.planner import Planner
 
-_SURPRISE_SHARE = 0.1
+_SURPRISE_SHARE, _PLAIN_WEIGHT, _FLOOR = 0.1, 2.0, 0.15
 
 
 class Random:
@@ -41,12 +41,13 @@ class GainNeed(Sweeping):
     """Gain times need (Mattar & Daw 2018), with need from the distorted successor representation.
 
     Gain is how much better the new actions are believed to be than the old, plus a little of the surprise, so
-    that news travels on where the actions stay. Need is the start's distorted visits plus their mean over all
-    nodes, since nature turns to new routes as the known ones are made safe.
+    that news travels on where the actions stay. Need is the start's distorted visits. Nature turns to new routes as
+    the known ones are made safe, so it also counts the visits of a plain random walk, and a floor.
     """
 
     def __init__(self, planner: Planner, random: np.random.Generator) -> None:
         super().__init__(planner, random)
+        self.plain = self._visits(None)
         self.need, self.stale = self._need(), 0
 
     def _local(self, nodes: np.ndarray) -> np.ndarray:
@@ -54,11 +55,14 @@ class GainNeed(Sweeping):
         gain = planner.offered_beliefs.ravel()[nodes] - planner.policy.scores(nodes, planner.beliefs)
         return np.maximum(gain, 0) + _SURPRISE_SHARE * planner.surprise(nodes)
 
-    def _need(self) -> np.ndarray:
+    def _visits(self, values: np.ndarray | None) -> np.ndarray:
         planner = self.planner
         opening = planner.policy.opening(planner.beliefs, planner.column)
-        need = visits(planner.policy.onward(planner.beliefs), opening, planner.space.duration, 0.01)[0]
-        return need + need.mean()
+        return visits(planner.policy.onward(values), opening, planner.space.duration, 0.01)[0]
+
+    def _need(self) -> np.ndarray:
+        need = self._visits(self.planner.beliefs) + _PLAIN_WEIGHT * self.plain
+        return need + _FLOOR * need.mean()
 
     def choose(self) -> int:
         return int(np.argmax(self.priority * self.need))

@@ -48,6 +48,11 @@ class Planner:
                 self._rescale()
         return self._truth
 
+    def know(self, truth: np.ndarray) -> None:
+        """Take these as the policy's true values."""
+        self._truth = truth
+        self._changed.clear()
+
     def _rescale(self) -> None:
         allowed = _SIX_DIGITS * max(self.space.mdp.process.typical_reward, abs(self.start_value(self._truth)))
         if allowed < self.error:

@@ -41,12 +41,13 @@ class Surface:
             self.bound[values < 0] = -math.inf
 
     def _moving(self, question: Question, values: np.ndarray) -> tuple[float, ...]:
-        """The prices if each threshold moves with its limit. Held still, one that is not quite the best distorts them."""
+        """The prices if each threshold moves with its limit. One held still, near the best, would distort them."""
         prices, pairs = list(question.prices), zip(self.axes, question.terms, strict=True)
         point = [int(np.argmin(np.abs(axis - terms[0].low))) for axis, terms in pairs]
-        for index in np.flatnonzero(self.between):
+        for index in np.flatnonzero(self.between).tolist():
             near = slice(max(point[index] - 2, 0), point[index] + 3)
-            slopes = np.diff(values[(*point[:index], near, *point[index + 1 :])]) / np.diff(self.axes[index][near])
+            line: list[int | slice] = [*point[:index], near, *point[index + 1 :]]
+            slopes = np.diff(values[tuple(line)]) / np.diff(self.axes[index][near])
             prices[index] = max(prices[index] - float(np.clip(0, slopes.min(), slopes.max())), 0.0)
         return tuple(prices)
 

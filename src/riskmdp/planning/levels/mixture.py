@@ -73,15 +73,19 @@ class Mixture:
         self.settle(values, np.arange(self.space.size - 1, -1, -1), error)
         return values
 
-    def transitions(self, values: np.ndarray) -> Transitions:
-        self.scores(self.nodes, values)
+    def transitions(self, values: np.ndarray | None) -> Transitions:
+        """With no values, nothing is distorted."""
+        if values is None:
+            self.distorted[:] = self.graph.probability
+        else:
+            self.scores(self.nodes, values)
         node, entry = ragged.spans(self.graph.first_outcome[:-2:2], self.graph.first_outcome[1:-1:2])
         probability, distorted = self.graph.probability[entry], self.distorted[entry]
         level = self.space.tools.grid.levels[node % self.space.width]
         next_level = np.minimum(level * distorted / probability, 1.0)
         return Transitions(node, self.origin[entry], probability, distorted, next_level)
 
-    def onward(self, values: np.ndarray) -> Any:
+    def onward(self, values: np.ndarray | None) -> Any:
         """The discounted, distorted transitions between nodes, as a sparse matrix."""
         from scipy import sparse
 

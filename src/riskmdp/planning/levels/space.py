@@ -65,7 +65,8 @@ class Space:
     def readers(self) -> tuple[np.ndarray, np.ndarray]:
         """For each state, as a ragged list, the states that can lead to it."""
         state = self.row_state[ragged.owners(self.graph.first_outcome)]
-        read, reader = np.divmod(np.unique(self.graph.successor.astype(np.int64) * self.size + state), self.size)
+        pairs = np.sort(self.graph.successor.astype(np.int64) * self.size + state)
+        read, reader = np.divmod(pairs[ragged.run_starts(pairs)], self.size)
         return np.searchsorted(read, np.arange(self.size + 1)), np.ascontiguousarray(reader)
 
     def place(self, node: int) -> tuple[slice, int]:

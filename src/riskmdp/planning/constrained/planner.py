@@ -70,20 +70,26 @@ def highest(generation: Generation, hints: Sequence[Question] = ()) -> Found:
     totals = model.totals(index, bounding=True)
     least, most = model.focus(index)
     plan, low, high = None, float(model.totals(index)[0]), min(float(totals[-1]), most)
+    # Between these two, a coarse model can neither reach a level nor rule it out.
+    unreached, unrefuted = math.inf, -math.inf
     for _ in range(_MOST_PROBES):
+        spans = (max(low, least), min(unreached, high)), (max(unrefuted, low, least), high)
+        begin, end = max(spans, key=lambda span: span[1] - span[0])
+        if end - begin < (unrefuted - unreached) / 2 or (plan and end - begin < tolerance.allowed(low, high) / 8):
+            break
         small = min(tolerance.allowed(low, high) / 2, 1e-3 / abs(objective.aversion)) if objective.aversion else 1e-10
-        probe = centred(
-            high if high - low < 1e-14 * abs(high) else (max(low, least) + high) / 2, Tolerance(small, 0, 0)
-        )
-        search = Search(probe, [plan.question] if plan else hints)
+        limit = end if end - begin < 1e-14 * abs(end) else (begin + end) / 2
+        search = Search(probe := centred(limit, Tolerance(small, 0, 0)), [plan.question] if plan else hints)
         payoff, gap = search.bound(), high - low
         if search.best is None:
             return Found(None, -math.inf, payoff if payoff == -math.inf else high, pool=pool)
         if (level := search.best.level(index)) > low or plan is None:
             plan, low = search.best, level
         high = max(min(high, probe.criteria[index].ceiling(payoff, totals)), low)
-        if tolerance.met(low, high) or high - low > 0.9 * gap:
+        if tolerance.met(low, high) or (objective.aversion and high - low > 0.9 * gap):
             break
+        if low < limit <= high and not objective.aversion:
+            unreached, unrefuted = min(unreached, limit), max(unrefuted, limit)
     return Found(plan, low, high, pool)
 
 
@@ -154,6 +160,8 @@ class Planner:
             if not (best.plan and tolerance.met(best.low, best.high)):
                 wanted = tolerance.allowed(best.low, best.low) if best.plan else 1.0
                 gap, binding = best.high - best.low, self._binding_tracks(found.plan)
+                if gap > 3 * found.blur:  # the hope lies at other thresholds, where other limits may bind
+                    binding = [True] * len(binding)
                 first_gap = gap if first_gap == math.inf else first_gap
                 progress.report_gap("Solving", first_gap, gap, wanted)
                 gap = min(gap, 1.25 * found.blur) if found.blur > wanted else gap

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskmdp.measures.var import TIE
+from riskmdp.measures.cvar import CVaR
+from riskmdp.measures.var import TIE, VaR
 from riskmdp.model import ragged
 from riskmdp.planning import product
 from riskmdp.planning.accuracy import Tolerance
@@ -120,6 +121,13 @@ def _passes(binding: Binding, negligible: float) -> Iterator[Pass]:
             return
         yield found
         width = min(math.sqrt(found.groups.chance @ found.groups.variance), width) / 3 or negligible
+
+
+def bounds(binding: Binding, objective: object, wanted: Tolerance) -> tuple[float, float] | None:
+    """On the objective's value for the return, if it is one that groups can bound."""
+    if not isinstance(objective, CVaR | VaR) or not 0 < objective.tail < 1:
+        return None
+    return (cvar if isinstance(objective, CVaR) else var)(binding, objective.tail, wanted)
 
 
 def cvar(binding: Binding, tail: float, wanted: Tolerance) -> tuple[float, float]:

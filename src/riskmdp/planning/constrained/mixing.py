@@ -33,10 +33,10 @@ def mix(scores: np.ndarray, noise: np.ndarray, scales: np.ndarray, forgiven: np.
     cautious = np.where(lenient >= 0, np.maximum(slack - blur, 0), slack - blur)
     if not len(slack):
         weights, prices = 1.0 * (np.arange(scores.shape[1]) == np.argmax(scores[0])), np.ones(1)
-    elif len(slack) == 1:
-        weights, prices = _under_one(scores[0], cautious[0], scales[1])
     else:
-        weights, prices = _under_several(scores[0], cautious, lenient, scales)
+        weights, prices = _under_any_one(scores[0], cautious, scales) or _under_several(
+            scores[0], cautious, lenient, scales
+        )
     for row, (each, scale) in enumerate(zip(cautious, scales[1:], strict=True), 1):
         # A trace of a plan with so much to spare meets the limit for nothing.
         if prices[0] and each[weights > 0].max() > _CAP * _usual(each, scale):
@@ -52,6 +52,17 @@ def _usual(slack: np.ndarray, scale: float) -> float:
     if most > 0:
         return float(min(most, -least) if least < 0 else most)
     return float(min(-slack[slack < 0].max(initial=-scale), scale))
+
+
+def _under_any_one(worth: np.ndarray, slack: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The answer if one constraint decides it, which spares the solver."""
+    for row, (own, scale) in enumerate(zip(slack, scales[1:], strict=True)):
+        weights, pair = _under_one(worth, own, scale)
+        if not pair[0] or (np.delete(slack, row, axis=0) @ weights >= 0).all():
+            prices = np.zeros(len(scales))
+            prices[[0, row + 1]] = pair
+            return weights, prices
+    return None
 
 
 def _under_one(worth: np.ndarray, slack: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:

@@ -64,7 +64,9 @@ def score(mdp: MDP, policy: Policy, constraints: Sequence[Constraint]) -> Score:
 
 def _merged(mass: np.ndarray, at: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Histories sorted by where they are, with those made one whose totals agree to 12 digits."""
-    order = np.lexsort((total, at))
+    # Small whole numbers sort in one pass, which makes this several times quicker than lexsort.
+    order = np.argsort(total)
+    order = order[np.argsort((at + 1).astype(np.min_scalar_type(at.max(initial=0) + 1))[order], kind="stable")]
     order = order[mass[order] > 0]
     mass, at, total = mass[order], at[order], total[order]
     begins = np.ones(len(at), bool)

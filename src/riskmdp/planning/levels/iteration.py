@@ -1,9 +1,8 @@
 """Solving the recursion over risk levels: backward induction, or modified policy iteration."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import TypeVar
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -24,8 +23,6 @@ _ATOMS_PER_CALL, _LINKS_PER_CALL = 10**7, 10**8
 _SMALL, _BLOCKS = 200_000, 4
 _NOW = np.zeros(1, np.int64)
 
-Output = TypeVar("Output")
-
 
 class Iteration:
     """`fixed` is the place on the grid of a fixed CVaR agent's tail, or -1 for pCVaR."""
@@ -37,14 +34,21 @@ class Iteration:
         self.states = np.arange(process.size)
         self.atoms = process.outcomes_per_step * self.width
 
-    def _by_blocks(self, task: Callable[[np.ndarray], Output]) -> Iterator[tuple[np.ndarray, Output]]:
-        """A task on each block of the states, a few blocks at a time. The blocks do not depend on the threads."""
+    def _parts(self) -> list[list[np.ndarray]]:
+        """The states in blocks, as many to a part as are worked on at once. They do not depend on the threads."""
         if self.atoms < _SMALL:
-            yield self.states, task(self.states)
-            return
-        for part in np.array_split(self.states, math.ceil(self.atoms / _ATOMS_PER_CALL)):
-            blocks = np.array_split(part, _BLOCKS)
-            yield from zip(blocks, threads.each(task, blocks, self.atoms), strict=True)
+            return [[self.states]]
+        parts = np.array_split(self.states, math.ceil(self.atoms / _ATOMS_PER_CALL))
+        return [np.array_split(part, _BLOCKS) for part in parts]
+
+    def _by_blocks(self, task: Callable[[np.ndarray], object]) -> None:
+        for blocks in self._parts():
+            threads.each(task, blocks, self.atoms)
+
+    @cached_property
+    def _copies(self) -> np.ndarray:
+        """Values for each block of a part to work in."""
+        return np.empty((len(self._parts()[0]), *self.by_step.shape))
 
     def _sweep(self, steps: np.ndarray, states: np.ndarray, by_step: np.ndarray) -> float:
         room = Work.of(self.process.longest_row, self.width), np.empty((2, self.width))
@@ -54,7 +58,7 @@ class Iteration:
         horizon, batch = len(self.by_step) - 1, _ATOMS_PER_CALL // self.atoms if self.atoms < _SMALL else 1
         for end in range(horizon, 0, -batch):
             steps = np.arange(end - 1, max(end - batch, 0) - 1, -1)
-            list(self._by_blocks(partial(self._sweep, steps, by_step=self.by_step)))
+            self._by_blocks(partial(self._sweep, steps, by_step=self.by_step))
             progress.report("Risk levels", 1 - end / horizon)
         return self.by_step
 
@@ -100,14 +104,12 @@ class Iteration:
 
     def _sweep_in_place(self) -> float:
         """Gauss-Seidel within each block."""
-
-        def task(states: np.ndarray) -> tuple[float, np.ndarray]:
-            own = self.by_step.copy()
-            return self._sweep(_NOW, states, own), own[0, states]
-
-        moved = 0.0
-        for states, (change, values) in self._by_blocks(task):
-            moved, self.by_step[0, states] = max(moved, change), values
+        moved, self._copies[:] = 0.0, self.by_step
+        for blocks in self._parts():
+            pairs = list(zip(blocks, self._copies, strict=True))
+            moved = max(moved, *threads.each(lambda pair: self._sweep(_NOW, *pair), pairs, self.atoms))
+            for states, own in pairs:
+                self._copies[:, 0, states] = self.by_step[0, states] = own[0, states]
         return moved
 
     def _empty_chain(self) -> chains.Chain:
@@ -126,7 +128,7 @@ class Iteration:
             room = Work.of(self.process.longest_row, self.width, with_cuts=True), np.empty(self.width)
             frozen.freeze(self.process.graph, states, self.grid, values, self.choice, *room, chain)
 
-        list(self._by_blocks(task))
+        self._by_blocks(task)
         columns = np.arange(self.width - 1, 0 if self.fixed < 0 else -1, -1)
         order = (self.states[:, None] * self.width + columns).ravel().astype(np.uint32)
         stride, change = np.empty(len(chain.end)), np.zeros(len(chain.end))

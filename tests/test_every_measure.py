@@ -3,6 +3,7 @@
 import math
 import os
 import random
+from dataclasses import dataclass
 
 import brute
 import numpy as np
@@ -110,6 +111,37 @@ def test_huge_rewards_do_not_overflow(aversion, horizon):
     assert holds(rm.solve(mdp, rm.Entropic(aversion)), truth, 1e-3)
     for measure in (rm.EVaR(0.3), rm.VaR(0.3), rm.MeanCVaR(0.3, 0.5)):
         assert holds(rm.solve(mdp, measure), max(map(brute.formula(measure), brute.every_distribution(model))), 1e-2)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "measure", [rm.Entropic(0.3), rm.Entropic(-0.2), rm.EVaR(0.6), rm.VaR(0.3), rm.OCE(lambda x: min(3 * x, x / 2))]
+)
+def test_short_episodes_with_a_discount_near_1(seed, measure):
+    """They are cut short long before the discount has faded. A horizon of 60 changes nothing that shows."""
+    model = brute.toy(seed, None, (0.9999,), ending=0)
+    for actions in model.rows[0].values():
+        for action, row in actions.items():
+            actions[action] = [(s, p * share, r, ends) for s, p, r, _ in row for share, ends in ((0.1, 0), (0.9, 1))]
+    best = rm.solve(model.mdp(), measure)
+    model.horizon = 60
+    low, high = rm.solve(model.mdp(), measure).bounds
+    assert low - 1e-8 <= best.bounds[1]
+    assert best.value <= high + 1e-8
+
+
+def test_an_error_in_a_formula_of_ones_own_comes_through():
+    @dataclass(frozen=True)
+    class Fussy(rm.Measure):
+        @staticmethod
+        def formula(values, probabilities, parameters, weights):
+            if values.max() > 1e12:
+                raise OverflowError("too large")
+            weights[:] = probabilities
+            return (values * probabilities).sum()
+
+    with pytest.raises(OverflowError, match="too large"):
+        rm.solve(brute.toy(1, None, (0.9,), scale=1e14).mdp(), rm.Nested(Fussy()))
 
 
 def test_closed_forms():

@@ -187,6 +187,11 @@ def test_names_that_differ_by_a_prime_are_two_columns(trials):
     assert score(primed, columns={"state": "s", "next_state": "s'"}) == score(trials)
 
 
+def test_marks_on_a_name_do_not_hide_its_column(trials):
+    marked = trials.rename(columns={"participant": "Participant #", "state": "State:"})
+    assert score(marked) == score(trials)
+
+
 def test_the_last_action_carries_over_in_the_order_played(trials):
     episode, second = trials["episode"], trials["participant"] == 2
     counterbalanced = trials.assign(episode=episode.where(~second, 99 - episode).map("block {}".format))

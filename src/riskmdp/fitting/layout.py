@@ -1,5 +1,6 @@
 """Which column of a table of trials is which."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,11 @@ _OTHER_SPELLINGS = {
 }
 
 
+def _letters(name: Any) -> str:
+    """Experiment software decorates names, as in `Participant #` and `reward ($)`. A prime still counts."""
+    return re.sub(r"[^\w'\u2019\u2032]", "", bare(name))
+
+
 @dataclass(frozen=True)
 class Layout:
     """The columns of a kind of task."""
@@ -25,10 +31,10 @@ class Layout:
 
     def roles(self, header: list[Any], columns: Mapping[str, str]) -> list[str]:
         """Our name for each column, or "". A name that the user maps comes first, then ours, then other spellings."""
-        names = list(map(bare, header))
-        role_of = {bare(theirs): ours for ours, theirs in columns.items()}
+        names = list(map(_letters, header))
+        role_of = {_letters(theirs): ours for ours, theirs in columns.items()}
         for role in (*self.required, *self.optional):
-            spellings = (bare(role), *_OTHER_SPELLINGS.get(role, ()))
+            spellings = (_letters(role), *_OTHER_SPELLINGS.get(role, ()))
             if role not in columns and (found := [name for name in spellings if name in names and name not in role_of]):
                 role_of[found[0]] = role
         return [role_of.get(name, "") for name in names]

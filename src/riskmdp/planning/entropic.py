@@ -17,6 +17,7 @@ from riskmdp.model.process import Process
 from riskmdp.planning import nested
 from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.backups import Backups
+from riskmdp.planning.influence import short_cuts
 from riskmdp.planning.plans import Plan, Rules, Unbounded
 from riskmdp.runtime import progress
 
@@ -37,6 +38,14 @@ class Aversions:
     def neutral(self) -> nested.Values:
         return nested.solve(self.process, Mean(), self.tolerance.times(0.01))
 
+    @cached_property
+    def fading(self) -> bool:
+        """Whether to take many aversions from one long pass, rather than each from a short one."""
+        process = self.process
+        if process.horizon or not 0.5 <= process.discount < 1:
+            return False
+        return not short_cuts(process, self.neutral.choice, int(process.duration / 2))
+
     def entropic(self, aversion: float, tolerance: Tolerance) -> Plan:
         process, measure = self.process, Entropic(aversion)
         if process.discount == 1:
@@ -46,9 +55,25 @@ class Aversions:
         if process.horizon is not None:
             return nested.backward_induction(backups, process.horizon, fading=True).plan(process.horizon)
         steps, below, above = self._cut_off(aversion, tolerance)
+        if short := self._cut_short(backups, steps, tolerance):
+            return short
         found = nested.backward_induction(backups, steps, self.neutral.low_by_state, fading=True)
         rules = Rules(np.append(found.choice, self.neutral.choice), steps + 1)
         return Plan(found.low - below, found.high + above, found.low_by_state - below, rules)
+
+    def _cut_short(self, backups: Backups, steps: int, tolerance: Tolerance) -> Plan | None:
+        """Where episodes end soon: what follows lies between the best mean and the value if the aversion stayed."""
+        if not (cuts := short_cuts(self.process, self.neutral.choice, steps)):
+            return None
+        steady = nested.solve(self.process, backups.measure, tolerance.times(0.1))
+        least, most = (steady, self.neutral) if backups.measure.averse else (self.neutral, steady)
+        for cut in cuts:
+            found = nested.backward_induction(backups, cut, least.low_by_state, fading=True)
+            above = nested.backward_induction(backups, cut, most.high_by_state, fading=True)
+            if (above.high_by_state - found.low_by_state).max() <= tolerance.allowed(found.low, above.high) / 2:
+                rules = Rules(np.append(found.choice, least.choice), cut + 1)
+                return Plan(found.low, above.high, found.low_by_state, rules)
+        return None
 
     def _cut_off(self, aversion: float, tolerance: Tolerance) -> tuple[int, float, float]:
         """When the aversion has faded so far that the best mean will do (Hoeffding), and the error below and above."""
@@ -98,10 +123,10 @@ class Aversions:
 
     def _learn(self, z: float, least: float, most: float, allowed: float) -> None:
         """The value at z, and any from `least` to `most` that come with it."""
-        process, tolerance = self.process, self._share(allowed)
+        tolerance = self._share(allowed)
         try:
             with progress.quiet():
-                if process.horizon is None and 0.5 <= process.discount < 1:
+                if self.fading:
                     self._learn_by_fading(z, max(least, z / _REACH), min(most, z * _REACH), tolerance)
                 else:
                     found = self.entropic(1 / z, tolerance)

@@ -18,6 +18,17 @@ def _spread(graph: Graph, mass: np.ndarray, arriving: np.ndarray) -> None:
                 arriving[graph.successor[outcome]] += mass[node] * graph.probability[outcome]
 
 
+def short_cuts(process: Process, choice: np.ndarray, steps: int) -> list[int]:
+    """Numbers of steps, far fewer than `steps`, after which the episodes of these rows are as good as over.
+
+    With a discount near 1, the rest of a return is then negligible long before the discount makes it so.
+    """
+    for step, mass in enumerate(influence(process.keeping(choice[choice >= 0]), 1.0, steps // 16), 1):
+        if mass[:-1].sum() < 1e-6 * process.discount**step:
+            return [cut for power in range(1, 12, 2) if (cut := step << power) < steps / 4]
+    return []
+
+
 def influence(process: Process, tail: float, steps: int) -> Iterator[np.ndarray]:
     """By step, roughly how much an error in each state can matter to a tail at the start."""
     mass = np.zeros(process.size + 1)

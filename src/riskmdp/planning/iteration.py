@@ -187,7 +187,7 @@ class _Patience:
     """
 
     def __init__(self, duration: float) -> None:
-        self.limit = 100 + 20 * duration
+        self.limit = min(100 + 20 * duration, 50_000)
         self.best, self.stalled, self.daring = math.inf, 0, 0.875
 
     @property

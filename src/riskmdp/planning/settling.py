@@ -15,6 +15,9 @@ from riskmdp.planning.curves import Curves, sweep
 from riskmdp.planning.influence import influence
 from riskmdp.runtime import progress
 
+# After this many laps in one corridor, curves are taken to need as many as an episode has steps.
+_TRIAL = 3000
+
 
 class Settling:
     def __init__(self, shortfall: Shortfall) -> None:
@@ -63,7 +66,10 @@ class Settling:
         """Sweep until nothing moves, and give the number of curves that each sweep changed."""
         laps, sifting = self.laps if width else 1, width > 0 and len(sides) > 1 and not self.shortfall.regret
         order, duration = np.tile(self.order, laps), self.process.duration / laps
+        before = sides[0].spent
         for done in range(int(40 * duration) + 40):
+            if done * laps > _TRIAL and (sides[0].spent - before) / done * duration > budget.MOST_EFFORT:
+                raise TooLarge("Episodes are too long to sweep through.")
             # A row that is worse by the whole gap is set aside, and looked at again now and then.
             settings: dict[str, Any] = {
                 "everything": not done % int(2 * duration),

@@ -19,7 +19,7 @@ from riskmdp.model.process import Process
 from riskmdp.planning import afterstates, backward, losses, nested, profiles
 from riskmdp.planning.accuracy import ROUNDING, Tolerance, corridor_widths
 from riskmdp.planning.backups import Backups
-from riskmdp.planning.influence import influence
+from riskmdp.planning.influence import influence, short_cuts
 from riskmdp.planning.plans import Plan, Rules
 from riskmdp.runtime import progress
 
@@ -54,10 +54,12 @@ class Thresholds:
         self.bracket = self.floor - pad, self.ceiling + pad
         found, aim, width = None, max(abs(mean), pad) / 8, 0.1
         efforts: list[tuple[float, int]] = []
+        finest = self.tolerance.allowed(mean, mean) / 30
+        cuts = [] if process.horizon else short_cuts(process, self.neutral.choice, process.steps_until(finest))
         for _ in range(_ROUNDS):
-            before = self.spent
+            before, steps = self.spent, process.horizon or process.steps_until(max(aim / 20, 1e-14 * pad))
             try:
-                latest = self._round(width, max(aim / 20, 1e-14 * pad))
+                latest = self._round(width, min([steps, *cuts]))
             except TooLarge:
                 if found is None:
                     raise
@@ -66,6 +68,9 @@ class Thresholds:
             found = replace(latest if found is None or latest.low >= found.low else found, high=high)
             gap, allowed = found.high - found.low, self.tolerance.allowed(found.low, found.high)
             cheap = process.horizon is not None and self.spent - before < _SLIGHT_EFFORT / 10
+            if cuts and gap > allowed and efforts and gap > 0.6 * efforts[-1][0]:  # the cut is what keeps it open
+                cuts = cuts[1:]
+                continue
             efforts.append((gap, self.spent - before))
             if gap <= allowed * (1e-4 if cheap else 1) or _out_of_reach(efforts, allowed):
                 break
@@ -75,17 +80,18 @@ class Thresholds:
         assert found is not None
         return found
 
-    def _round(self, width: float, negligible: float) -> Plan:
+    def _round(self, width: float, steps: int) -> Plan:
         """`width` is a chance for VaR, and a share of the typical reward for OCE."""
         process, measure = self.process, self.measure
-        steps = process.horizon or process.steps_until(negligible)
         spans = [span for span, _ in backward.spans(process, backward.ANY_BUDGET, *self.bracket, steps)]
         weight = 0.0 if process.horizon else process.discount**steps
         rest = {1.0: weight * self.floor, -1.0: weight * self.ceiling}
         if isinstance(measure, VaR):
             tail, scale, loss = measure.tail, math.inf, dict.fromkeys(rest, losses.STEP)
             widths = (
-                width / math.sqrt(process.duration) * corridor_widths(np.array(list(influence(process, tail, steps))))
+                width
+                / math.sqrt(min(steps, process.duration))
+                * corridor_widths(np.array(list(influence(process, tail, steps))))
             )
         else:
             low, high = min(span[0].min() for span in spans), max(span[1].max() for span in spans)

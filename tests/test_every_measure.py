@@ -135,7 +135,7 @@ def test_an_error_in_a_formula_of_ones_own_comes_through():
     class Fussy(rm.Measure):
         @staticmethod
         def formula(values, probabilities, parameters, weights):
-            if values.max() > 1e12:
+            if np.abs(values).max() > 1e12:
                 raise OverflowError("too large")
             weights[:] = probabilities
             return (values * probabilities).sum()

@@ -7,13 +7,13 @@ _BLOCK = 1 << 15
 
 def offsets(sizes: np.ndarray) -> np.ndarray:
     first = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=first[1:])
+    np.add.accumulate(sizes, out=first[1:], dtype=np.int64)
     return first
 
 
 def owners(first: np.ndarray) -> np.ndarray:
     """The list that each item is in."""
-    return np.repeat(np.arange(len(first) - 1), np.diff(first))
+    return np.arange(len(first) - 1).repeat(first[1:] - first[:-1])
 
 
 def spans(begin: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

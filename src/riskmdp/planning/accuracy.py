@@ -1,6 +1,7 @@
 """How close the bounds must be."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -28,10 +29,12 @@ class Tolerance:
     relative: float
     typical_reward: float
 
-    def allowed(self, low: float, high: float) -> float:
+    def allowed(self, low: Any, high: Any) -> Any:
+        """For bounds, or for arrays of them."""
         if self.absolute is not None:
             return self.absolute
-        return self.relative * max(low, -high, self.typical_reward)
+        greater: Any = np.maximum if isinstance(low, np.ndarray) else max
+        return self.relative * greater(greater(low, -high), self.typical_reward)
 
     def met(self, low: float, high: float) -> bool:
         return high - low <= self.allowed(low, high) and high - low < INFINITE

@@ -10,11 +10,18 @@ from riskmdp.planning.enclosing import enclose
 
 # Tails down to this one are resolved about as finely as the mean.
 _FINEST_TAIL = 0.01
+# Outcomes times steps.
+_SMALL = 200_000
 
 
-def of(process: Process, tolerance: Tolerance) -> tuple[np.ndarray, np.ndarray, float]:
-    """For a process with no choices: outcomes, probabilities, and the error in the shortfall below any threshold."""
+def of(process: Process, tolerance: Tolerance, smooth: bool) -> tuple[np.ndarray, np.ndarray, float]:
+    """For a process with no choices: outcomes, probabilities, and the error in the shortfall below any threshold.
+
+    With `smooth`, a small process is resolved ten times as finely, for a better histogram.
+    """
     shortfall = Shortfall(process, _FINEST_TAIL, tolerance.times(0.5) if process.undiscounted else tolerance)
+    if smooth and process.outcomes_per_step * shortfall.process.duration < _SMALL:
+        shortfall.tolerance = shortfall.tolerance.times(0.1)
     found = enclose(shortfall, _judge)
     if not process.undiscounted:
         return *_hull(found.upper), found.gap

@@ -42,5 +42,7 @@ def _openings(upper: Curve, tail: float, trifle: float) -> tuple[float, ...]:
     """The best budget is often exactly what is safe, so these are a trifle lower, where rounding cannot matter."""
     achieved = upper.cvar_by_knot(tail)
     best = upper.knot[achieved >= achieved.max() - trifle / 4]
-    budgets = np.unique(best[np.linspace(0, len(best) - 1, _OPENINGS).round().astype(int)])
-    return tuple((budgets[np.append(True, np.diff(budgets) > 1000 * trifle)] - trifle / 2).tolist())
+    if len(best) > 1:
+        best = np.unique(best[np.linspace(0, len(best) - 1, _OPENINGS).round().astype(int)])
+        best = best[np.append(True, np.diff(best) > 1000 * trifle)]
+    return tuple((best - trifle / 2).tolist())

@@ -54,18 +54,10 @@ class Enclosure:
 class Shortfall:
     """What it takes to enclose the least shortfall of a process, finely enough for tails down to `tail`.
 
-    The share `regret` of the mean that each row gives up is added to it. That mean is of the rewards of `preferring`,
-    a process with the same rows, if one is given.
+    The share `regret` of the mean that each row gives up is added to it.
     """
 
-    def __init__(
-        self,
-        process: Process,
-        tail: float,
-        tolerance: Tolerance,
-        regret: float = 0.0,
-        preferring: Process | None = None,
-    ) -> None:
+    def __init__(self, process: Process, tail: float, tolerance: Tolerance, regret: float = 0.0) -> None:
         self.reshaped = None
         if process.undiscounted:
             from riskmdp.planning.episodic import Reshaped  # its part of SciPy is slow to load
@@ -73,12 +65,9 @@ class Shortfall:
             self.reshaped = Reshaped(process)
             process = self.reshaped.process
         self.process, self.tail, self.tolerance, self.regret = process.pooled(), tail, tolerance, regret
-        self.means = Backups(preferring or self.process, Mean())
+        self.means = Backups(self.process, Mean())
         self.close = Tolerance(None, 1e-10, process.typical_reward)
         self.neutral = nested.solve(self.process, Mean(), self.close)
-        self.preferred = self.neutral
-        if preferring:
-            self.preferred = nested.solve(preferring, Mean(), Tolerance(None, 1e-10, preferring.typical_reward))
         scale = np.abs(self.neutral.low_by_state).max() + process.typical_reward
         self.rounding = 4 * ROUNDING * scale * process.duration
         if self.reshaped:  # slopes that cancel near the loss of giving up leave a trace all the way from there
@@ -105,7 +94,7 @@ class Shortfall:
         """
         if self.regret or self.reshaped or not self.slack:
             return self.regret
-        allowed = np.array([self.tolerance.allowed(*bounds) for bounds in zip(found.lows, found.highs, strict=True)])
+        allowed = self.tolerance.allowed(found.lows, found.highs)
         room = np.maximum(allowed, (found.highs - found.lows) / 5) / np.maximum(self.neutral.high - found.lows, allowed)
         return min(most, THRIFT * self.tail * room.min())
 
@@ -121,9 +110,7 @@ class Shortfall:
         lows, highs = np.atleast_1d(*self.judge(above, below))
         rounding = self.rounding + 4 * ROUNDING * np.maximum(-lows, highs) * self.process.duration
         lows, highs = lows - rounding - 2 * self.trifle, highs + rounding
-        worst = np.argmax(
-            [(high - low) / self.tolerance.allowed(low, high) for low, high in zip(lows, highs, strict=True)]
-        )
+        worst = np.argmax((highs - lows) / self.tolerance.allowed(lows, highs))
         return Enclosure(above, below, lows, highs, float(lows[worst]), float(highs[worst]), pieces)
 
     def allowed(self, found: Enclosure) -> float:

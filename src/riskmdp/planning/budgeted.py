@@ -116,7 +116,7 @@ class Budgeted:
         with suppress(TooLarge):
             for _ in range(_ROUNDS):
                 found = self.run.nested(measure, width, fading)
-                if (excess := max((high - low) / tolerance.allowed(low, high) for low, high in found.T)) <= 1:
+                if (excess := ((found[1] - found[0]) / tolerance.allowed(*found)).max()) <= 1:
                     break
                 width *= max(0.6 / excess, 0.02)
         return found

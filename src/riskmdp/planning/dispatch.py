@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from riskmdp.errors import InputError
-from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.entropic import Entropic
 from riskmdp.measures.mean import Mean
 from riskmdp.measures.nested import Nested, Objective
@@ -90,11 +89,10 @@ def evaluate(
                 budgeted.nested(simplest.measure) if isinstance(simplest, Nested) else budgeted.whole(simplest, optimum)
             )
         return answers.result(mdp, objective, Plan(*bounds), binding.policy, wanted)
-    if isinstance(objective, CVaR) and 0 < objective.tail < 1 and (checking := _checker(binding)):
+    if checking := _checker(binding):
         wanted = answers.tolerance(mdp, tolerance, THREE_DIGITS)
-        return answers.result(
-            mdp, objective, Plan(*checking.cvar(binding, objective.tail, wanted)), binding.policy, wanted
-        )
+        if found := checking.bounds(binding, objective, wanted):
+            return answers.result(mdp, objective, Plan(*found), binding.policy, wanted)
     process, defined = _followed(binding)
     simplest = methods.simplest(process, objective)
     wanted = _tolerance(mdp, simplest, tolerance)
@@ -122,8 +120,7 @@ def distribution(mdp: MDP, policy: Any, *, of: str | None = None, tolerance: flo
     else:
         process, defined = _followed(binding)
         with answers.naming_loops(mdp, "this policy", own_states=defined is not None):
-            # By default, finer than needed, for a smoother histogram.
-            outcomes, probabilities, error = atoms.of(process, wanted.times(0.1) if tolerance is None else wanted)
+            outcomes, probabilities, error = atoms.of(process, wanted, smooth=tolerance is None)
     mean, order = outcomes @ probabilities, slice(None, None, int(mdp.sign))
     found = Distribution(mdp.sign * outcomes[order] + 0.0, probabilities[order].copy(), error, mdp.sign < 0)
     return answers.checked(found, Plan(mean, mean + error), wanted)

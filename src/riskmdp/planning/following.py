@@ -111,11 +111,10 @@ class Following:
             backward.step_back(sides, [backward.Stage(process.at(step), shift, self.spans[step], widths, menu)])
         return np.array([self._at_openings(side) for side in sides])
 
-    def _at_openings(self, side: backward.Profiles) -> list[float]:
+    def _at_openings(self, side: backward.Profiles) -> np.ndarray:
+        """At each opening, the outermost of the pieces that rounding could make its own."""
         edges, left, right = side.at_start(*self.span)
-        extreme, found = np.max if side.backup.side > 0 else np.min, []
-        for opening in self.openings:
-            near = np.flatnonzero((edges[1:] >= opening - self.blur) & (edges[:-1] <= opening + self.blur))
-            share = np.clip((opening - edges[near]) / np.diff(edges)[near], 0, 1)
-            found.append(float(extreme(left[near] + share * (right - left)[near])))
-        return found
+        openings, way = self.openings[:, None], side.backup.side
+        near = (edges[1:] >= openings - self.blur) & (edges[:-1] <= openings + self.blur)
+        heights = left + np.clip((openings - edges[:-1]) / np.diff(edges), 0, 1) * (right - left)
+        return way * np.where(near, way * heights, -np.inf).max(axis=1)

@@ -29,7 +29,7 @@ class Settling:
         self.widths = corridor_widths(weight / weight.max())
         # A small model with long episodes is gone over many times in each sweep, or the calls would cost the most.
         self.laps = int(max(1, min(process.duration / 16, 4000 / process.outcomes_per_step)))
-        self.preference = shortfall.means.scores(shortfall.preferred.low_by_state)
+        self.preference = shortfall.means.scores(shortfall.neutral.low_by_state)
 
     def run(self) -> Enclosure:
         shortfall = self.shortfall
@@ -137,10 +137,6 @@ def _outer_curves(shortfall: Shortfall, nodes: np.ndarray, regret: float) -> lis
         return [(np.full((len(nodes), 1), floor), lower[1]), lower]
     worst = np.maximum(shortfall.safest.low_by_state[nodes], floor)  # or rounding could put knots out of order
     mean = np.maximum(shortfall.neutral.low_by_state[nodes], worst)
-    if (
-        shortfall.preferred is not shortfall.neutral
-    ):  # its regret is in other rewards, so nothing is known of either way
-        worst = mean = np.full(len(nodes), floor)
     slope = np.clip((ceiling - mean) / max(ceiling - floor, 1e-300), 0, 1)
     # Playing for the worst case has a regret of its own. It is the better way between these two budgets.
     lift = np.minimum(regret * (mean - worst), slope * (worst - floor))

@@ -300,3 +300,37 @@ def test_a_trace_of_luck_meets_a_very_risk_seeking_limit():
 def test_a_floor_equal_to_a_ceiling():
     result = best(rm.worlds.slides(), on_utility(rm.Mean(), 2.2), rm.AtMost(rm.Mean(), 2.2, "utility"))
     assert result.value == pytest.approx(2.795381, abs=1e-6)
+
+
+def test_two_chances_that_leave_no_room():
+    """Only an even mixture meets both, and a quantile forgives no rounding."""
+    rows = [(0, "a", 0, 1, 1, 1, 0), (0, "b", 0, 1, 0, 0, 1)]
+    table = pd.DataFrame(rows, columns=["state", "action", "next_state", "probability", "reward", "utility", "wear"])
+    mdp = rm.MDP.from_table(table, horizon=1)
+    for tail in (0.5, 0.3):
+        result = best(mdp, on_utility(rm.VaR(tail), 1), rm.AtLeast(rm.VaR(1 - tail), 1, "wear"))
+        assert result.value == pytest.approx(1 - tail)
+        assert_is_borne_out(mdp, result)
+
+
+@pytest.mark.parametrize("measure", [rm.CVaR(0.2), rm.MeanCVaR(0.2, 0.5), rm.VaR(0.2)])
+def test_totals_held_at_a_brink_lose_nothing(measure, monkeypatch, tmp_path):
+    mdp = rm.MDP.from_table(occupancy.random_table(4, on_lattice=False), horizon=7, discount=0.6, start=0)
+    free = quick.score(mdp, rm.solve(mdp, rm.Mean()).policy, [on_utility(measure, 0)]).levels[0]
+    exact = best(mdp, constraint := on_utility(measure, free + 0.2))
+    monkeypatch.setattr(Resolution, "listed", lambda _: None)
+    rm.save(best(mdp, constraint, tolerance=1e-3), tmp_path / "plan")
+    result = rm.load(tmp_path / "plan")
+    assert result.policy.memory.windows is not None
+    assert result.bounds[0] - 1e-7 <= exact.value <= result.bounds[1] + 1e-7
+    assert_is_borne_out(mdp, result)
+    truth = quick.score(mdp, result.policy, [rm.AtLeast(rm.Mean(), 0)]).atoms[0]
+    low, high = checking.bounds(Binding(mdp, result.policy), rm.VaR(0.37), Tolerance(0.01, 0, 0))
+    assert high - 0.01 <= low <= rm.VaR(0.37)(*truth) <= high
+
+
+def test_shadow_price_on_a_grid_is_the_slope_of_the_optimum():
+    mdp = rm.MDP.from_table(occupancy.random_table(1, states=10, on_lattice=False, ends=False), horizon=12, start=0)
+    free = rm.evaluate(mdp, rm.solve(mdp, rm.Mean()).policy, rm.CVaR(0.1), of="utility").value
+    here, eased, tighter = (best(mdp, on_utility(rm.CVaR(0.1), free + more)) for more in (2, 1.7, 2.3))
+    assert here.shadow_prices[0] == pytest.approx((eased.value - tighter.value) / 0.6, rel=0.1)

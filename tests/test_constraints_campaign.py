@@ -107,7 +107,7 @@ def check(seed):
     return verdict
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(13, 35))
 def test_a_slice_of_the_campaign(seed):
     assert check(seed) in ("right", "infeasible")
 

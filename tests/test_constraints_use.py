@@ -52,6 +52,8 @@ def test_deterministic_policies_meet_the_limit_and_say_what_they_give_up(seed):
     result = best(mdp, *constraints, deterministic=True)
     assert_is_borne_out(mdp, result)
     assert result.given_up == pytest.approx(abs(optimum - result.value), abs=1e-6)
+    if isinstance(constraints[0].measure, rm.Mean | rm.VaR):
+        assert result.bounds[0] - 1e-6 <= tree.optimum(constraints, whole=True) <= result.bounds[1] + 1e-6
     assert len(getattr(result.policy.memory, "chances", [1])) == 1
 
 

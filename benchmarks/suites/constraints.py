@@ -5,6 +5,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,28 @@ def risky_garnet(states, seed=0):
     chance, reward = random.dirichlet(np.ones(5), 4 * states).ravel(), random.random(4 * states).repeat(5)
     following, costly = random.integers(states, size=len(state)), random.random(len(state)) < 0.5 * reward
     return _model(state, action, following, chance, reward, costly, 0)
+
+
+def uneven(states, seed=0, **settings):
+    """Three actions with three random successors each, and rewards and costs that all differ."""
+    random = np.random.default_rng(seed)
+    state, action, _ = np.indices((states, 3, 3)).reshape(3, -1)
+    boldness = random.random(3 * states).repeat(3)
+    columns = {"state": state, "action": action, "next_state": random.integers(states, size=len(state))}
+    columns["probability"] = random.dirichlet([2, 2, 2], 3 * states).ravel()
+    columns |= {
+        "reward": boldness * random.normal(1, 1, len(state)),
+        "cost": boldness * random.exponential(1, len(state)),
+    }
+    return rm.MDP.from_table(pd.DataFrame(columns), start=0, **settings)
+
+
+def halfway(mdp, measure):
+    """A limit between the costs of the richest policy and of the cheapest, by simulation."""
+    table = mdp.to_table()
+    cheap = rm.MDP.from_table(table.assign(reward=-table.cost), start=0, discount=mdp.discount, horizon=mdp.horizon)
+    runs = [rm.simulate(cheap, rm.solve(each, rm.Mean()).policy, 3000, seed=0) for each in (mdp, cheap)]
+    return rm.AtMost(measure, -np.mean([measure(run.returns) for run in runs]), of="cost")
 
 
 def _model(state, action, following, chance, reward, costly, start):
@@ -78,6 +101,13 @@ def run(bench):
     }
     for name, case in small.items():
         yield Row(f"Constrained plan: {name}", timed(lambda case=case: binding(*case))[0], "s")
+    for states, settings in ((10, {"discount": 0.9}), (1000, {"horizon": 20})):
+        mdp, shape = uneven(states, seed=1, **settings), "{} {}".format(*next(iter(settings.items())))
+        for measure in (rm.Entropic(0.5), rm.CVaR(0.1), rm.VaR(0.1))[: 3 if states == 10 else 2]:
+            limit = halfway(mdp, measure)
+            seconds, best = timed(partial(rm.solve, mdp, rm.Mean(), subject_to=[limit]), budget=0)
+            assert best.shadow_prices[0] > 0 and best.levels[0] <= limit.limit
+            yield Row(f"Constrained plan, costs all different: {states:,} states, {shape}, {measure!r}", seconds, "s")
     for name in LARGE:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             seconds, peak = fresh.submit(large, name).result()

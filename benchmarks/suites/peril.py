@@ -62,6 +62,9 @@ def replay_speed():
         assert np.isclose(found.value, rm.evaluate(mdp, found.policy, objective).value, rtol=1e-5, atol=1e-4)
         work = f"{steps:,} {method} replay steps, nested CVaR(0.3), {kind} {side} x {side}"
         yield Row(work, seconds, "s", at_most=10, note="with the true value at every step")
+    for side in (100, 300):
+        seconds, _ = timed(partial(rm.replay, scattered(2001, side), objective, 30), budget=0)
+        yield Row(f"30 exact replay steps, nested CVaR(0.3), scattered {side} x {side}", seconds, "s")
     # Near the mean, a change of policy reaches the true values of far more states.
     mdp = problems.pit_grid(100, 0.95, seed=2001)
     for every in (1, 100):

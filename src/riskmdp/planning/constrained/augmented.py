@@ -1,21 +1,19 @@
 """Dynamic programming over step, state and running totals."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from riskmdp.model import ragged
 from riskmdp.model.mdp import MDP
-from riskmdp.planning.constrained import drift, kernels
+from riskmdp.planning.constrained import drift, kernels, rules
 from riskmdp.planning.constrained.columns import ANYWHERE, Column, Model, Question
 from riskmdp.planning.constrained.criteria import NOISE, at
+from riskmdp.planning.constrained.grids import with_bends
 from riskmdp.planning.constrained.ladders import Ladder
 from riskmdp.planning.constrained.stages import Unrolling
 from riskmdp.policies.policy import Policy
-from riskmdp.policies.totals import Pieces, Totals, decisions
 from riskmdp.runtime import threads
 
 _LARGEST_KEPT, _WORK_PER_CALL, _WORK_WORTH_SPARING = 8_000_000, 5e7, 1e6
@@ -83,12 +81,6 @@ class Augmented(Model):
             np.ix_(*(price * (axis - axis[0]) for price, axis in zip(question.prices, axes, strict=True)))
         )
 
-    def _by_step(self, table: np.ndarray, ladder: Ladder) -> list[np.ndarray]:
-        size, end, parts = self.process.size, 0, []
-        for width in ladder.widths[:-1]:
-            parts.append(table[end : (end := end + size * width)].reshape(size, width))
-        return parts
-
     def _sweep(self, ladder: Ladder, question: Question, enclosed: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The best table, and the value of each opening mode."""
         process, size = self.process, self.process.size
@@ -110,10 +102,10 @@ class Augmented(Model):
         decided, slope = [0] * len(ladder.stages), 0.0
         if self.exact and self.work > _WORK_WORTH_SPARING and len(payoffs) == 1 and not len(ladder.moves[0].target):
             decided, slope = ladder.decided(payoffs[0]), float(np.diff(payoffs[0][:2]).sum())
-        for step, choices in reversed(list(enumerate(self._by_step(table, ladder)))):
+        for step, choices in reversed(list(enumerate(ladder.by_step(table)))):
             later[-1] = ended(step + 1)
             if enclosed:
-                later = _with_bends(later, ladder.shape(step + 1), enclosed, ladder.random, slopes)
+                later = with_bends(later, ladder.shape(step + 1), enclosed, ladder.random, slopes)
             layer, first_row, worth = ladder.stages[step]
             moves, skipped = ladder.sloping(step, slopes) if sloping else ladder.moves[step], decided[step]
             moves = moves._replace(drift=moves.drift + skipped) if skipped else moves
@@ -152,7 +144,7 @@ class Augmented(Model):
         now = np.zeros((size + 1, channels, 1))
         np.add.at(now[:, 0, 0], self._starts(), self.process.start_probability)
         yield now
-        for step, choices in enumerate(self._by_step(table, ladder)):
+        for step, choices in enumerate(ladder.by_step(table)):
             (layer, first_row, worth), followed = ladder.stages[step], _NO_DRIFT
             if track is not None:
                 kept = ladder.tracks[track]
@@ -179,18 +171,7 @@ class Augmented(Model):
             visits: dict = {}
             ended = np.concatenate([now[-1].copy() for now in self._forward(table, visits, *each)], axis=1)
             if (track := each[0]) is not None:
-                place, side, cells, steps = (
-                    positions[track],
-                    beyond[track],
-                    len(ladder.totals[track]),
-                    len(ladder.stages),
-                )
-                channels = np.stack([np.bincount(place, row * (side == 0), cells) for row in ended])
-                drifted[each] = drift.no_better(channels, steps, each[1])
-                if ladder.brinks is not None and side.any():
-                    low, high = np.clip(ladder.brinks[-1, track] + [steps, -steps], 0, cells - 1).astype(int)
-                    drift.add_apart(drifted[each], ended[:, side < 0], place[side < 0], 0, low)
-                    drift.add_apart(drifted[each], ended[:, side > 0], place[side > 0], high, cells - 1)
+                drifted[each] = drift.no_better(ladder, track, ended, each[1])
         # A total that was held back at the lower brink may be as low as any.
         held = zip(positions * (beyond >= 0), ladder.totals, strict=True)
         plain = [np.bincount(place, ended[0], len(totals)) for place, totals in held]
@@ -208,9 +189,7 @@ class Augmented(Model):
         found, totals = self.unrolling.safest(criterion), self.totals(criterion)
         rows = found.choice.reshape(-1, self.process.size)
         table = np.zeros(self.process.size * sum(self.played.widths[:-1]), self._kind)
-        for step, (stage, choices) in enumerate(
-            zip(self.played.stages, self._by_step(table, self.played), strict=True)
-        ):
+        for step, (stage, choices) in enumerate(zip(self.played.stages, self.played.by_step(table), strict=True)):
             if stage.layer is self.unrolling.layer:
                 choices[:] = np.maximum(rows[min(step, len(rows) - 1)] - stage.first_row[:-1], 0)[:, None]
         column = self.column(table)
@@ -232,53 +211,4 @@ class Augmented(Model):
         return np.concatenate(entries), np.concatenate(counts)
 
     def policy(self, mdp: MDP, tables: Sequence[np.ndarray], chances: np.ndarray) -> Policy:
-        ladder, actions, parts = self.played, np.append(mdp.row_action, -1).astype(np.int32), []
-        shape = [len(track.points) for track in ladder.tracks]
-        strides = np.array([math.prod(shape[position + 1 :]) for position in range(len(shape))], np.int64)
-        plans = math.prod(shape) * np.arange(len(tables))[:, None]
-        line = shape[-1] if shape else 1
-        by_plan = [self._by_step(table, ladder) for table in tables]
-        for step, (layer, first_row, _) in enumerate(ladder.stages):
-            modes = (plans + strides @ ladder.positions[step]).ravel()
-            # On another model, a total may be below all of this step's. It then takes the rule of the least.
-            lowest = ragged.run_starts(modes // line)
-            modes[lowest] -= modes[lowest] % line
-            found = Pieces.of(np.hstack([choices[step] for choices in by_plan]), modes)
-            state = ragged.owners(ragged.offsets(found.counts))
-            rows = np.where(first_row[state + 1] > first_row[state], first_row[state] + found.entry, -1)
-            parts.append(
-                found._replace(
-                    entry=actions[rows if layer is self.unrolling.layer else self.unrolling.rest.rows[state]]
-                )
-            )
-        worth = [stage.worth for stage in ladder.stages if stage.layer is self.unrolling.layer]
-        kept = () if ladder.brinks is None else [positions[:, [0, -1]] for positions in ladder.positions[1:]]
-        memory = Totals.of(ladder.tracks, worth, chances, kept) if ladder.tracks or len(tables) > 1 else None
-        rules, settles = decisions(parts), mdp.horizon is None
-        return Policy(
-            mdp.state_labels, mdp.action_labels, rules, len(parts), memory, mdp.sign, settles, made_for=mdp.fingerprint
-        )
-
-
-def _with_bends(
-    values: np.ndarray, shape: np.ndarray, tracks: list[int], shifted: list[int], slopes: np.ndarray
-) -> np.ndarray:
-    """The values, then for each track a block of how sharply they bend down nearby.
-
-    Shifting a grid by the share f of a cell cuts off at most `f (1 - f)` times that bend, which is added back.
-    """
-    cube, blocks = values.reshape(len(values), *shape), [values]
-    for track in tracks:
-        along = cube.swapaxes(0, track + 1)
-        slope = np.empty_like(along, shape=(len(along) + 1, *along.shape[1:]))
-        slope[0], slope[-1] = slopes[track]
-        np.subtract(along[1:], along[:-1], out=slope[1:-1])
-        bend = np.maximum(slope[:-1] - slope[1:], 0).swapaxes(0, track + 1)
-        for axis in shifted:
-            view = bend.swapaxes(0, axis + 1)
-            for _ in range(1 if axis == track else 2):
-                view[:-1] = np.maximum(view[:-1], view[1:])
-            if axis != track:
-                view[1:] = np.maximum(view[:-1], view[1:])
-        blocks.append(bend.reshape(values.shape))
-    return np.hstack(blocks)
+        return rules.policy(mdp, self.unrolling, self.played, tables, chances)

@@ -8,14 +8,28 @@ import math
 
 import numpy as np
 
+from riskmdp.planning.constrained.ladders import Ladder
 from riskmdp.runtime.jit import inlined, kernel
 
 
-def no_better(ended: np.ndarray, steps: int, aversion: float) -> np.ndarray:
-    """Chances on the same even grid. `ended` holds the three channels of `step_forward`; aversion is per cell.
+def no_better(ladder: Ladder, track: int, ended: np.ndarray, aversion: float) -> np.ndarray:
+    """Chances of a track's totals. `ended` holds the channels of `step_forward` at the ladder's endings.
 
-    With no aversion, the result is no better under any concave utility. With one, it has the true entropic risk.
+    With no aversion, the result is no better under any concave utility. With one, which is per cell, it has the true
+    entropic risk.
     """
+    place, side = (each[track] for each in ladder.endings)
+    cells, steps = len(ladder.totals[track]), len(ladder.stages)
+    chances = _near(np.stack([np.bincount(place, row * (side == 0), cells) for row in ended]), steps, aversion)
+    if ladder.brinks is not None and side.any():
+        low, high = np.clip(ladder.brinks[-1, track] + [steps, -steps], 0, cells - 1).astype(int)
+        _add_apart(chances, ended[:, side < 0], place[side < 0], 0, low)
+        _add_apart(chances, ended[:, side > 0], place[side > 0], high, cells - 1)
+    return chances
+
+
+def _near(ended: np.ndarray, steps: int, aversion: float) -> np.ndarray:
+    """For totals that were never held at a brink, and so have strayed by at most a cell a step."""
     chances = np.zeros(ended.shape[1])
     held = np.flatnonzero(ended[0] > 1e-300)
     chance, mean, square = ended[0, held], ended[1, held] / ended[0, held], ended[2, held] / ended[0, held]
@@ -31,7 +45,7 @@ def no_better(ended: np.ndarray, steps: int, aversion: float) -> np.ndarray:
     return np.bincount(np.append(below, below + 1), np.append(chance * (1 - share), chance * share), len(chances))
 
 
-def add_apart(chances: np.ndarray, ended: np.ndarray, held: np.ndarray, first: int, last: int) -> None:
+def _add_apart(chances: np.ndarray, ended: np.ndarray, held: np.ndarray, first: int, last: int) -> None:
     """Add totals of which only the mean counts, and that lie between two points, as the widest spread they could be."""
     chance = ended[0].sum()
     moment = ended[0] @ (held - first) + ended[1].sum()

@@ -134,3 +134,27 @@ def _lookups(shifts: np.ndarray, now: Box, later: Box) -> tuple[np.ndarray, np.n
     overshoots = [cells - np.clip(cells, 0, size - 1) for cells, size in zip(arrivals, kept, strict=True)]
     offset = np.tensordot(strides, shifts - least[:, None, None], 1)
     return offset, base.astype(np.uint32), target.astype(np.uint32), overshoots
+
+
+def with_bends(
+    values: np.ndarray, shape: np.ndarray, tracks: list[int], shifted: list[int], slopes: np.ndarray
+) -> np.ndarray:
+    """The values, then for each track a block of how sharply they bend down nearby.
+
+    Shifting a grid by the share f of a cell cuts off at most `f (1 - f)` times that bend, which is added back.
+    """
+    cube, blocks = values.reshape(len(values), *shape), [values]
+    for track in tracks:
+        along = cube.swapaxes(0, track + 1)
+        slope = np.empty_like(along, shape=(len(along) + 1, *along.shape[1:]))
+        slope[0], slope[-1] = slopes[track]
+        np.subtract(along[1:], along[:-1], out=slope[1:-1])
+        bend = np.maximum(slope[:-1] - slope[1:], 0).swapaxes(0, track + 1)
+        for axis in shifted:
+            view = bend.swapaxes(0, axis + 1)
+            for _ in range(1 if axis == track else 2):
+                view[:-1] = np.maximum(view[:-1], view[1:])
+            if axis != track:
+                view[1:] = np.maximum(view[:-1], view[1:])
+        blocks.append(bend.reshape(values.shape))
+    return np.hstack(blocks)

@@ -1,4 +1,4 @@
-"""The modes of every step: what a ladder is, and the ladder of just the totals that can be reached."""
+"""A ladder holds the modes of every step. The simplest has just the totals that can be reached."""
 
 import math
 from collections.abc import Sequence
@@ -55,6 +55,13 @@ class Ladder:
             return positions, np.zeros(positions.shape, np.int8)
         low, high = (np.repeat(brink, self.widths, axis=1) for brink in self.brinks.T)
         return positions, (positions >= high).astype(np.int8) - (positions <= low)
+
+    def by_step(self, table: np.ndarray) -> list[np.ndarray]:
+        """A flat table, as one of states x modes for each step."""
+        size, end, parts = len(self.stages[0].first_row) - 1, 0, []
+        for width in self.widths[:-1]:
+            parts.append(table[end : (end := end + size * width)].reshape(size, width))
+        return parts
 
     def decided(self, payoff: np.ndarray) -> list[int]:
         """By step, how many of the lowest modes can only end where the payoff is a straight line. One exact track."""

@@ -11,7 +11,7 @@ from riskmdp.planning.constrained.columns import Column, Question
 from riskmdp.planning.constrained.constraints import Constraint
 from riskmdp.planning.constrained.criteria import criteria_for
 from riskmdp.planning.constrained.generation import Generation
-from riskmdp.planning.constrained.planner import Found, highest
+from riskmdp.planning.constrained.highest import Found, highest
 from riskmdp.planning.constrained.resolution import Fineness, Resolution
 from riskmdp.planning.constrained.scoring import Score, score
 from riskmdp.planning.constrained.stages import Unrolling

@@ -19,7 +19,8 @@ from riskmdp.planning.constrained.constraints import Infeasible, checked_constra
 from riskmdp.planning.constrained.criteria import NOISE, Criterion, criteria_for
 from riskmdp.planning.constrained.deterministic import without_coins
 from riskmdp.planning.constrained.generation import Generation, Plan
-from riskmdp.planning.constrained.planner import Found, Planner
+from riskmdp.planning.constrained.highest import Found
+from riskmdp.planning.constrained.planner import Planner
 from riskmdp.planning.constrained.results import ConstrainedResult, LimitFrontier
 from riskmdp.planning.constrained.search import Search
 from riskmdp.runtime import progress

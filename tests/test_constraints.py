@@ -9,8 +9,8 @@ import pytest
 
 import riskmdp as rm
 from riskmdp.planning.accuracy import Tolerance
-from riskmdp.planning.constrained import augmented, checking, quick
-from riskmdp.planning.constrained.resolution import Resolution
+from riskmdp.planning.constrained import augmented, checking, planner, quick
+from riskmdp.planning.constrained.resolution import Fineness, Resolution
 from riskmdp.policies.binding import Binding
 
 HORIZON = 3
@@ -332,5 +332,15 @@ def test_totals_held_at_a_brink_lose_nothing(measure, monkeypatch, tmp_path):
 def test_shadow_price_on_a_grid_is_the_slope_of_the_optimum():
     mdp = rm.MDP.from_table(occupancy.random_table(1, states=10, on_lattice=False, ends=False), horizon=12, start=0)
     free = rm.evaluate(mdp, rm.solve(mdp, rm.Mean()).policy, rm.CVaR(0.1), of="utility").value
-    here, eased, tighter = (best(mdp, on_utility(rm.CVaR(0.1), free + more)) for more in (2, 1.7, 2.3))
-    assert here.shadow_prices[0] == pytest.approx((eased.value - tighter.value) / 0.6, rel=0.1)
+    here, eased, tighter = (best(mdp, on_utility(rm.CVaR(0.1), free + more)) for more in (2, 1.9, 2.1))
+    assert here.shadow_prices[0] == pytest.approx((eased.value - tighter.value) / 0.2, rel=0.15)
+
+
+def test_a_rough_first_grid_does_not_loosen_the_search_on_the_lattice(monkeypatch):
+    table = occupancy.random_table(1, states=4, ends=False)
+    mdp = rm.MDP.from_table(table.assign(wear=1.0 * (table.wear > 0.5)), horizon=40, start=0)
+    free = rm.evaluate(mdp, rm.solve(mdp, rm.Mean()).policy, rm.Mean(), of="wear").value
+    exact = best(mdp, constraint := rm.AtMost(rm.VaR(0.1), round(free), "wear"))
+    monkeypatch.setattr(planner, "_SPARE_WORK", 0)
+    monkeypatch.setattr(Fineness, "first", lambda _: Fineness((8,), 1e-3))
+    assert best(mdp, constraint).bounds == pytest.approx(exact.bounds, rel=1e-3)

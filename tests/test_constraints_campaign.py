@@ -49,6 +49,12 @@ def reached(mdp, policy, constraints):
     ]
 
 
+def eased(constraint):
+    """The score merges near histories when they are many, which can move a trace of chance across a quantile."""
+    tail = isinstance(constraint.measure, rm.VaR) and constraint.measure.tail
+    return replace(constraint, measure=rm.VaR(tail + 1e-8)) if tail else constraint
+
+
 def thresholds(constraint, totals, chances):
     """Those that suit a distribution."""
     order, tail = np.argsort(totals), getattr(constraint.measure, "tail", 0.2)
@@ -97,7 +103,7 @@ def check(seed):
         verdict = "right"
         assert not options["deterministic"] or len(getattr(best.policy.memory, "chances", [1])) == 1
 
-    found = reached(cut, best.policy, every := [aim, *constraints])
+    found = reached(cut, best.policy, list(map(eased, every := [aim, *constraints])))
     for constraint, claimed, (level, *_) in zip(every, (best.value, *best.levels), found, strict=True):
         assert level >= constraint.sign * claimed - slack, f"{constraint} reaches {level}, not {claimed}"
     assert all(c.sign * (level - c.limit) >= 0 for c, level in zip(constraints, best.levels, strict=True))
@@ -107,7 +113,7 @@ def check(seed):
     return verdict
 
 
-@pytest.mark.parametrize("seed", range(13, 35))
+@pytest.mark.parametrize("seed", [*range(13, 35), 207, 690])
 def test_a_slice_of_the_campaign(seed):
     assert check(seed) in ("right", "infeasible")
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from riskmdp.measures.oce import OCE
 from riskmdp.planning.constrained.columns import Column
 from riskmdp.planning.constrained.criteria import at
 from riskmdp.planning.constrained.generation import Plan
@@ -16,7 +17,10 @@ _WORK, _MOST_TRIALS = 3e8, 3000
 class _Climb:
     def __init__(self, mixed: Plan, pool: Sequence[Column]) -> None:
         self.mixed, self.model = mixed, mixed.model
-        self.trials = int(min(_WORK / self.model.work, _MOST_TRIALS))
+        # Finding the threshold of a user's utility calls it some thirty times on each total.
+        measured = enumerate(mixed.question.criteria)
+        judging = sum(len(self.model.totals(i)) * (1e4 if isinstance(c.measure, OCE) else 10) for i, c in measured)
+        self.trials = int(min(_WORK / (self.model.work + judging), _MOST_TRIALS))
         self.best = max(pool, key=self.merit)
         self.held = self.merit(self.best)
 

@@ -86,5 +86,13 @@ def highest(generation: Generation, hints: Sequence[Question] = ()) -> Found:
 
 
 def _bound(search: Search) -> tuple[float, Bounded]:
-    bounded = surfaces.lowered(search) if search.model.slides else Branching(search).run()
-    return max(search.low, *(bound for bound, _ in bounded)), bounded
+    """The bound at all thresholds, and by boxes of them."""
+    while True:
+        expected = search.generation.coarseness
+        bounded = surfaces.lowered(search) if search.model.slides else Branching(search).run()
+        high = max(search.low, *(bound for bound, _ in bounded))
+        if not search.allowed < high - search.low < expected:
+            return high, bounded
+        # The model is finer than was expected, so it was searched too loosely.
+        search.generation.coarseness, search.top = 0.0, -math.inf
+        search.improved(search.tried)

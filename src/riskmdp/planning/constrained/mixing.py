@@ -96,11 +96,11 @@ def _under_several(
     # Limits that leave no room, such as a floor equal to a ceiling, can be met only within rounding.
     for slack in (cautious, lenient):
         rows = np.clip(slack, -_CAP * usual, _CAP * usual) / usual
-        margin = np.zeros(len(rows))
+        margin, allowed = np.zeros(len(rows)), (rows > -_CAP * 0.99).all(axis=0)
         for _ in range(4):
             if (solved := _program(loss, rows, margin)) is None:
                 break
-            weights = np.where((rows > -_CAP * 0.99).all(axis=0), solved[0], 0)
+            weights = np.where(allowed, solved[0], 0)
             if weights.any() and (lenient @ weights >= -1e-14 * (np.abs(lenient) @ weights)).all():
                 return weights / weights.sum(), np.append(1.0, solved[1] * unit / usual[:, 0])
             margin = 10 * margin + 2e-10 * (~weights.any() | (lenient @ weights < 0))
@@ -108,7 +108,9 @@ def _under_several(
             break
     else:
         nearest = _nearest(rows)
-    return nearest[0], np.append(0.0, nearest[1] / usual[:, 0])
+    # The noise of even a trace of a forbidden plan would drown the proof that the limits cannot be met.
+    weights = nearest[0] * allowed if nearest[0] @ allowed else nearest[0]
+    return weights / weights.sum(), np.append(0.0, nearest[1] / usual[:, 0])
 
 
 def _nearest(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

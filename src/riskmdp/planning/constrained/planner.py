@@ -122,4 +122,6 @@ class Planner:
         # A quantile's gap falls as a cell, and at best any other as its square.
         power = sum(binding) / (1 if any(isinstance(each.measure, VaR) for each in criteria) else 2) * model.rounds
         needed = model.work * min(excess, 1e9) ** power if excess < math.inf else math.inf
+        if None not in self.unrolling.spacings:
+            needed = min(needed, Resolution(self.unrolling, fineness, spare_work=math.inf).work)
         return fineness.finer(excess, model, binding, harmless), needed

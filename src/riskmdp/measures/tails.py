@@ -9,6 +9,8 @@ from riskmdp.measures.base import Measure
 from riskmdp.runtime.jit import inlined
 
 _FEW = 6
+# So little of a tail is left only by rounding, as when 1/6 and 1/3 fill a half. It is not passed to the next value.
+_TRACE = 1e-15
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,11 @@ def _of_few(values: np.ndarray, probabilities: np.ndarray, size: int, tail: floa
         least, mass = np.inf, 0.0
         for i in range(size):
             least = min(least, values[i] if values[i] > floor else np.inf)
-        if least == np.inf:  # rounding left a trace of the tail unfilled
+        if least == np.inf:
             break
         for i in range(size):
             mass += probabilities[i] if values[i] == least else 0.0
-        share = min(left, mass * inverse)
+        share = left if mass * inverse > left - _TRACE else mass * inverse
         for i in range(size):
             weights[i] = probabilities[i] * (share / mass) if values[i] == least else weights[i]
         floor, left, total = least, left - share, total + share * least
@@ -96,7 +98,7 @@ def tail_mean(values: np.ndarray, probabilities: np.ndarray, tail: float, weight
     if len(values) <= _FEW:
         return _of_few(values, probabilities, len(values), tail, weights)
     total = 0.0
-    edge, below, equal = tail_edge(values, probabilities, tail)
+    edge, below, equal = tail_edge(values, probabilities, tail * (1 - _TRACE))
     inside = 1 / tail if below > 0 else 0.0
     at_edge = max(1 - below * inside, 0.0) / equal
     for i in range(len(values)):

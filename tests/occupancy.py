@@ -83,7 +83,7 @@ class Tree:
         if isinstance(measure, rm.OCE):
             return [self.mean(t + np.vectorize(measure.utility)(gains - t) - limit) for t in thresholds]
         if measure.tail == 0:
-            return [self.mean(-1.0 * (gains < limit - 1e-10))]
+            return [-np.bincount(self.choice, gains < limit - 1e-10, self.size)]  # however rare they are
         return [
             self.mean(weight * (t - np.maximum(t - gains, 0) / measure.tail) + (1 - weight) * gains - limit)
             for t in thresholds

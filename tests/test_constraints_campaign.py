@@ -1,6 +1,7 @@
 """Every kind of constraint and objective on models with cycles, against the program over histories.
 
-Run `python tests/test_constraints_campaign.py FIRST LAST` for a range of seeds. Each seed is one model.
+Run `python tests/test_constraints_campaign.py FIRST LAST` for a range of seeds. Each seed is one model. Half
+are made to round their totals, which with two totals can take a minute, or leave the gap "open".
 """
 
 import random
@@ -15,7 +16,7 @@ import occupancy
 import pytest
 
 import riskmdp as rm
-from riskmdp.planning.constrained import quick
+from riskmdp.planning.constrained import quick, scoring
 from riskmdp.planning.constrained.resolution import Resolution
 
 KINKED = rm.OCE(lambda x: min(3 * x, x / 2))
@@ -49,10 +50,16 @@ def reached(mdp, policy, constraints):
     ]
 
 
-def eased(constraint):
-    """The score merges near histories when they are many, which can move a trace of chance across a quantile."""
-    tail = isinstance(constraint.measure, rm.VaR) and constraint.measure.tail
-    return replace(constraint, measure=rm.VaR(tail + 1e-8)) if tail else constraint
+def borne_out(mdp, policy, constraints, claims, slack):
+    """As `reached`. The score merges near histories, which can understate a level, so it gets a second, closer look."""
+    tails = [isinstance(c.measure, rm.VaR) and c.measure.tail for c in constraints]
+    eased = [replace(c, measure=rm.VaR(tail + 1e-8)) if tail else c for c, tail in zip(constraints, tails, strict=True)]
+    for histories in (20_000, 1_000_000):
+        with mock.patch.object(scoring, "_MOST_HISTORIES", histories):
+            found = reached(mdp, policy, eased)
+        if all(level >= c.sign * claim - slack for c, claim, (level, *_) in zip(eased, claims, found, strict=True)):
+            return found
+    raise AssertionError(f"{constraints} reach {[level for level, *_ in found]}, not {claims}")
 
 
 def thresholds(constraint, totals, chances):
@@ -103,9 +110,7 @@ def check(seed):
         verdict = "right"
         assert not options["deterministic"] or len(getattr(best.policy.memory, "chances", [1])) == 1
 
-    found = reached(cut, best.policy, list(map(eased, every := [aim, *constraints])))
-    for constraint, claimed, (level, *_) in zip(every, (best.value, *best.levels), found, strict=True):
-        assert level >= constraint.sign * claimed - slack, f"{constraint} reaches {level}, not {claimed}"
+    found = borne_out(cut, best.policy, every := [aim, *constraints], (best.value, *best.levels), slack)
     assert all(c.sign * (level - c.limit) >= 0 for c, level in zip(constraints, best.levels, strict=True))
     beyond = replace(aim, limit=best.bounds[mdp.sign > 0])
     tried = [thresholds(c, *atoms) for c, (_, *atoms) in zip(every, found, strict=True)]

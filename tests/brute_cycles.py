@@ -210,7 +210,7 @@ def totals(model, policy, scale):
     index, chain = {place: i for i, place in enumerate(order)}, np.zeros((len(order), len(order)))
     for origin, target, p in links:
         chain[index[origin], index[target]] += p
-    for _ in range(14):
+    for _ in range(22):
         chain = chain @ chain
     atoms = list(zip((total for _, total in order), list(model.start.values()) @ chain[: len(agents)], strict=True))
     return None if sum(p for total, p in atoms if abs(total) > REACH) > 1e-9 else [(t, p) for t, p in atoms if p > 0]

@@ -87,7 +87,11 @@ def solved_at_scale(rng, model, objective, scale):
         measure = rm.Entropic(measure.aversion / scale)
         objective = rm.Nested(measure) if isinstance(objective, rm.Nested) else measure
     mdp = repriced(model, lambda reward, _: scale * reward).mdp()
-    with mock.patch("riskmdp.planning.budget.EXACT_EFFORT", rng.choice([0, 10**6])):
+    # Half the time, a small model is treated as a large one would be.
+    with (
+        mock.patch("riskmdp.planning.budget.EXACT_EFFORT", rng.choice([0, 10**6])),
+        mock.patch("riskmdp.planning.total._WARM_START_FROM", rng.choice([0, 2000])),
+    ):
         best = rm.solve(mdp, objective)
     if rng.random() < 0.1 and (model.discount <= 0.5 or isinstance(objective, rm.Nested)):
         low, high = rm.evaluate(mdp, best.policy, objective).bounds

@@ -121,6 +121,8 @@ class Iteration:
     def _together(self, values: np.ndarray, span: float, aim: float) -> tuple[np.ndarray, bool]:
         """Steps along the chain, and whether they shrank the residual's spread fast enough to go on so."""
         enough, source = max(span / 100, aim / 4), np.zeros_like(values)
+        # Where a measure keeps few successors, it takes some steps for the chain to begin to mix.
+        expected, rate = 2 * span, min(max(self.process.discount**8, 0.75), 0.95)
         while span > enough:
             source, values = values, source
             changes = threads.split(
@@ -128,8 +130,8 @@ class Iteration:
                 len(self.nodes),
                 len(self.chain.weight),
             )
-            before, span = span, np.ptp(changes)
-            if span > 0.75 * before:
+            span, expected = np.ptp(changes), expected * rate
+            if span > expected:
                 return values, False
         return values, self.patience.stalled < 8
 

@@ -60,6 +60,7 @@ class _Total:
         self.choice = np.where(np.diff(graph.first_row) > 0, graph.first_row[:-1], -1)
         self.infinite_loops: list[int] = []
         self.restless: int | None = None
+        self.solve = linear.Solver()
 
     def run_from(self, values: np.ndarray, choice: np.ndarray) -> Solution | None:
         self.values, self.choice = values.copy(), choice.copy()
@@ -67,8 +68,13 @@ class _Total:
 
     def run(self) -> Solution:
         if len(self.nodes) > _WARM_START_FROM:
-            rough = Tolerance(None, 1e-6, self.process.typical_reward)
-            self.values, _, self.choice = Iteration(self._leaking(_LEAKS[0]), rough).run()
+            values, choice = self.values, self.choice
+            if len(self.process.graph.mean_reward) > len(self.nodes):  # there are choices to make
+                rough = Tolerance(None, 1e-6, self.process.typical_reward)
+                values, _, choice = Iteration(self._leaking(_LEAKS[0]), rough).run()
+            if found := self.run_from(values * np.isin(np.arange(len(values)), self.nodes), choice):
+                return found
+            self.values, self.choice, self.restless = values, choice, None
         for stage, leak in enumerate(_LEAKS):
             progress.report("Solving", stage / len(_LEAKS))
             self._newton(self._leaking(leak))
@@ -127,10 +133,10 @@ class _Total:
             among.data[np.repeat(trapped, np.diff(among.indptr))] = 0
             if (np.abs(np.stack([residual, scores - values[nodes]])) <= self._floor()).all():
                 if not self._improve(backups):
-                    return linear.solve(among, 2 * np.abs(residual) + self.noise[nodes]) if discount == 1 else residual
+                    return self.solve(among, 2 * np.abs(residual) + self.noise[nodes]) if discount == 1 else residual
             elif turn > _NEWTON_STEPS // 2 and turn % 8:  # plain backups, for measures that are not concave
                 values[nodes] = scores
-            elif (change := linear.solve(among, residual)) is None or not np.abs(change).max() < INFINITE:
+            elif (change := self.solve(among, residual)) is None or not np.abs(change).max() < INFINITE:
                 return None
             else:
                 values[nodes] = np.where(trapped, held, values[nodes] + change)

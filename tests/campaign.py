@@ -7,6 +7,7 @@ import math
 import random
 import sys
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from unittest import mock
 
@@ -17,6 +18,8 @@ import numpy as np
 import occupancy
 
 import riskmdp as rm
+from riskmdp.planning.episodic import Reshaped
+from riskmdp.planning.plans import Unbounded
 
 UTILITIES = [rm.OCE(lambda x: min(3 * x, x / 2)), rm.OCE(lambda x: min(5 * x, 0.0))]
 TAILS = [0, 0.001, 0.1, 0.25, 1 / 3, 0.5, 0.9, 1]
@@ -137,6 +140,12 @@ def discounted(rng, seed):
     assert earned >= low - 1e-9, f"{best!r} earns at most {scale * earned}"
 
 
+def usual_length(model):
+    with suppress(Unbounded):
+        return Reshaped(model.mdp().process).process.duration
+    return 0
+
+
 def undiscounted(rng, seed):
     """With cycles, whole rewards, and loops that are free, that cost, or that pay either way."""
     model = brute.toy(seed, None, (1,), ending=rng.choice([0.15, 0.5]))
@@ -144,6 +153,7 @@ def undiscounted(rng, seed):
     model = repriced(model, lambda reward, ends: round(reward) if ends else on_loops(round(reward)))
     scale, tail, nested = rng.choice([1, 1, 2.0**40, 2.0**-40]), rng.choice(TAILS[1:]), rng.random() < 0.5
     tail = rng.choice([0, tail, tail, tail]) if nested else tail
+    nested = nested or usual_length(model) > 300  # which would take from seconds to hours
     # The mean decides whether CVaR of the whole return is finite.
     truth = brute_cycles.nested_cvar(model, tail if nested else 1)
     try:

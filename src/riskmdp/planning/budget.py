@@ -14,11 +14,12 @@ import numpy as np
 from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.mean import Mean
 from riskmdp.model.process import Process
-from riskmdp.planning import knots, nested
+from riskmdp.planning import nested
 from riskmdp.planning.accuracy import ROUNDING, Tolerance
 from riskmdp.planning.backups import Backups
 from riskmdp.planning.curves import Curve, Curves
 from riskmdp.planning.plans import Pieces
+from riskmdp.planning.stores import Task
 
 Judge = Callable[[Curve, Curve], tuple[Any, Any]]
 
@@ -102,7 +103,7 @@ class Shortfall:
         process = self.process
         low, high = process.return_range
         floor, in_place = low - (high - low) / 8 - 1e-300, process.horizon is None
-        task = knots.Task(process.discount, self.tail, floor, 1.0, in_place, True, 0.0, self.regret)
+        task = Task(process.discount, self.tail, floor, 1.0, in_place, True, 0.0, self.regret)
         return Curves(process, task._replace(regret=regret)), Curves(process, task._replace(side=-1.0))
 
     def judged(self, upper: Curves, lower: Curves, pieces: list[Pieces]) -> Enclosure:

@@ -11,7 +11,7 @@ from riskmdp.errors import TooLarge
 from riskmdp.model import ragged
 from riskmdp.model.process import Graph, Process
 from riskmdp.planning import knots
-from riskmdp.planning.knots import CURRENT, EARLIER, PIECES
+from riskmdp.planning.stores import CURRENT, EARLIER, PIECES, Store, Task
 from riskmdp.runtime import memory, threads
 
 # Knots handled in one call of the kernel, which Ctrl-C has to wait for.
@@ -47,13 +47,13 @@ class Curve(NamedTuple):
 class Curves:
     """Every state starts with the curve of an episode that is over, `max(budget, 0)`."""
 
-    def __init__(self, process: Process, task: knots.Task) -> None:
+    def __init__(self, process: Process, task: Task) -> None:
         self.process, self.task = process, task
         begin = np.zeros((3, process.size + 1), np.int64)
         end = begin.copy()
         end[[CURRENT, EARLIER]] = 1
         aside = np.zeros(len(process.graph.mean_reward), bool)
-        self.store = knots.Store(np.zeros(1), np.ones(1), begin, end, np.ones(process.size + 1, bool), aside)
+        self.store = Store(np.zeros(1), np.ones(1), begin, end, np.ones(process.size + 1, bool), aside)
         self.free, self.workspace, self.room_per_node = 1, 256, 16
         self.spent = 0
 
@@ -64,9 +64,9 @@ class Curves:
         self.store.end[CURRENT, nodes] = self.store.begin[CURRENT, nodes] + knot.shape[1]
         self.free = 1 + knot.size
 
-    def copy(self, task: knots.Task) -> "Curves":
+    def copy(self, task: Task) -> "Curves":
         twin = copy.copy(self)
-        twin.task, twin.store, twin.spent = task, knots.Store._make(array.copy() for array in self.store), 0
+        twin.task, twin.store, twin.spent = task, Store._make(array.copy() for array in self.store), 0
         return twin
 
     def at_start(self) -> Curve:
@@ -113,7 +113,7 @@ class _Part:
     """Nodes that one thread backs up in turn. It sees other parts' curves as they were when it began."""
 
     curves: Curves
-    task: knots.Task
+    task: Task
     nodes: np.ndarray
     begin: int = 0
     limit: int = 0
@@ -125,7 +125,7 @@ class _Part:
 
 
 def sweep(
-    sides: Sequence[tuple[Curves, knots.Task]],
+    sides: Sequence[tuple[Curves, Task]],
     graph: Graph,
     order: np.ndarray,
     width: np.ndarray,
@@ -142,7 +142,7 @@ def sweep(
     parts = [_Part(curves, task, chunk) for chunk in chunks for curves, task in sides]
     changed = {curves: np.zeros(process.size + 1, bool) for curves, _ in sides}
 
-    def run(part: _Part) -> tuple[knots.Store, tuple[int, int, int, int]]:
+    def run(part: _Part) -> tuple[Store, tuple[int, int, int, int]]:
         shared = part.curves.store
         own = shared._replace(begin=shared.begin.copy(), end=shared.end.copy(), changed=shared.changed.copy())
         work, runs = np.empty((7, 4, part.curves.workspace)), np.empty(process.longest_row + 3, np.int64)

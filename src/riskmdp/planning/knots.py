@@ -1,63 +1,22 @@
 """Kernels for shortfall curves: `W(s, b) = min_a sum(p * discount * W(s', (b - reward) / discount))`.
 
-A stored curve is `W(b) = sum(kink * max(b - knot, 0))`, so its backup is that of a distribution: knots move
-to `reward + discount * knot` and kinks scale by `p`. A curve being worked on has four rows: the knot, the
-height there, the slope after it, and the model's row that gives it.
+A curve's backup is that of a distribution: knots move to `reward + discount * knot` and kinks scale by `p`.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint64
 
 from riskmdp.model.process import Graph
-from riskmdp.planning.accuracy import ROUNDING
+from riskmdp.planning.corridors import corridor, thin
 from riskmdp.planning.envelope import HEIGHT, ROW, SLOPE, X, height_at, lower_envelope
 from riskmdp.planning.merging import merge_runs
+from riskmdp.planning.stores import ASIDE, CURRENT, EARLIER, PIECES, Store, Task
 from riskmdp.planning.sweeps import hears
 from riskmdp.runtime.jit import inlined, kernel
 
-# Each node has three slots in a store: its curve, its curve a step earlier, and its best row by budget.
-CURRENT, EARLIER, PIECES = range(3)
-# With no steps, the second slot holds a curve below all the rows that are set aside.
-ASIDE = EARLIER
 DONE, NEEDS_STORE, NEEDS_WORKSPACE = range(3)
-# A curve is left alone until its backup is this many corridors away.
-_SETTLED = 1.5
 # Setting rows aside pays at a node with this many outcomes.
 _MANY_OUTCOMES = 18
-
-
-class Store(NamedTuple):
-    knot: np.ndarray
-    kink: np.ndarray
-    begin: np.ndarray
-    end: np.ndarray
-    changed: np.ndarray
-    """Whether each node's curve changed in the last sweep or this one."""
-    aside: np.ndarray
-    """Whether each row is so far from the best that it is left out, until `everything` is next backed up."""
-
-
-class Task(NamedTuple):
-    discount: float
-    tail: float
-    floor: float
-    """A budget below every knot."""
-    side: float
-    """1 to keep above the truth, -1 to keep below."""
-    in_place: bool
-    """Whether this improves a stationary curve, or makes that of the step before."""
-    everything: bool
-    """Whether to back up even the nodes whose successors have not changed."""
-    slack: float
-    """If above 0, record the best row by budget; a preferred row may be this much worse."""
-    regret: float
-    """The share of what a row gives up in preference that is added to its curve."""
-    descending: bool = False
-    """Whether a lower curve is a mere guess, to be replaced for as long as it is above its backup anywhere."""
-    margin: float = 0.0
-    """If above 0, set aside the rows that are worse by this many corridors."""
 
 
 @kernel
@@ -90,82 +49,6 @@ def _unpack(knot: np.ndarray, kink: np.ndarray, size: int, floor: float, curve: 
         curve[X, last], curve[HEIGHT, last], curve[SLOPE, last] = x, height, slope
     curve[SLOPE, last] = 1.0
     return int64(last) + 1
-
-
-@kernel
-def _corridor(
-    curve: np.ndarray,
-    size: int,
-    store: Store,
-    old: int,
-    old_end: int,
-    task: Task,
-    width: float,
-    out: np.ndarray,
-    against_old: bool,
-) -> int:
-    """Points (budget, height, room to stray) for thinning; how many, or 0 if the old curve is close enough.
-
-    The room is `width * (tail + slope)`, which moves CVaR by at most twice `width`. Upward it stops at the
-    old curve. That keeps a backup from ever raising the upper curve, which guarantees the greedy policy.
-    """
-    old_x = old_height = old_slope = widest = 0.0
-    i, count, moved = 0, 0, not against_old
-    while i + 1 < size or old < old_end:
-        next_own = curve[X, i + 1] if i + 1 < size else np.inf
-        x = min(next_own, store.knot[old] if old < old_end else np.inf)
-        slope = curve[SLOPE, i]
-        i += next_own == x
-        height = height_at(curve, i, x)
-        room = width * (task.tail + max(min(slope, curve[SLOPE, i]), 0.0))
-        if against_old:
-            old_x, old_height = x, old_height + old_slope * (x - old_x)
-            while old < old_end and store.knot[old] <= x:
-                old, old_slope = old + 1, old_slope + store.kink[old]
-            apart = task.side * (old_height - height)
-            widest = max(widest, room)  # thinning cannot always win back what it gave up earlier
-            moved |= (-apart if task.descending else apart - _SETTLED * widest) > 64 * ROUNDING * (
-                height + abs(x) * slope
-            )
-            if task.side > 0:
-                room = min(room, max(apart, 0.0))
-        if task.descending:  # with some to spare, or it would never quite arrive
-            height, room = max(height - width * task.tail / 2, 0.0), room / 2
-        count = count if height > 0 else 0
-        out[X, count], out[HEIGHT, count], out[2, count] = x, height, room
-        count += 1
-    return count if moved else 0
-
-
-@kernel
-def _thin(points: np.ndarray, count: int, side: float, store: Store, free: int) -> int:
-    """Store a curve of few knots that stays in the corridor, and return where it ends.
-
-    From each knot, the slopes that clear every point so far form an interval. When it empties, the
-    segment ends at the point before, as near to the true curve as it may.
-    """
-    x, height, slope = points[X, 0], 0.0, 0.0
-    least, most, last = 0.0, 1.0, 0
-    i = 1
-    while last < count - 1 or points[X, last] > x:
-        if i < count:
-            rise, inverse = points[HEIGHT, i] - height, 1 / (points[X, i] - x)
-            noise = ROUNDING * (points[HEIGHT, i] + abs(x) * slope)
-            low = max(least, (rise - noise + min(side, 0.0) * points[2, i]) * inverse)
-            high = min(most, (rise + noise + max(side, 0.0) * points[2, i]) * inverse)
-            if low > high and points[X, last] == x:  # a segment must reach one point, whatever rounding says
-                low = high = min(max(rise * inverse, 0.0), 1.0)
-            if low <= high:
-                least, most, last, i = low, high, i, i + 1
-                continue
-        run = points[X, last] - x
-        chosen = min(max((points[HEIGHT, last] - height) / run, least), most)
-        store.knot[free], store.kink[free] = x, chosen - slope
-        free += chosen != slope
-        x, height, slope = points[X, last], height + chosen * run, chosen
-        least, most = 0.0, 1.0
-    store.knot[free], store.kink[free] = x, 1 - slope
-    return free + (slope != 1)
 
 
 @kernel
@@ -260,8 +143,8 @@ def back_up(
         if aside_size:
             if free + aside_size > limit:
                 return position, free, spent, NEEDS_STORE
-            count = _corridor(pieces, aside_size, store, 0, 0, task, width[node], work[1], False)
-            store.begin[ASIDE, node], free = free, _thin(work[1], count, task.side, store, free)
+            count = corridor(pieces, aside_size, store, 0, 0, task, width[node], work[1], False)
+            store.begin[ASIDE, node], free = free, thin(work[1], count, task.side, store, free)
             store.end[ASIDE, node] = free
         if any_aside:  # backups only lower the upper curves and raise the lower ones, so these stand in for those rows
             slot = ASIDE if task.side < 0 else CURRENT
@@ -288,9 +171,9 @@ def back_up(
             store.end[PIECES, node] = free
             if task.in_place:
                 continue
-        count = _corridor(best, size, store, old, old_end, task, width[node], work[1], task.in_place)
+        count = corridor(best, size, store, old, old_end, task, width[node], work[1], task.in_place)
         if count:
-            slot, end = CURRENT if task.in_place else EARLIER, _thin(work[1], count, task.side, store, free)
+            slot, end = CURRENT if task.in_place else EARLIER, thin(work[1], count, task.side, store, free)
             store.begin[slot, node], store.end[slot, node], store.changed[node] = free, end, True
             free = end
     return len(nodes), free, spent, DONE

@@ -4,7 +4,7 @@ import numpy as np
 
 from riskmdp.errors import InputError, TooLarge
 from riskmdp.measures.oce import OCE
-from riskmdp.planning import profiles
+from riskmdp.planning import thinning
 
 _MOST_PIECES = 1_000_000
 _JUST_BELOW = -1e-300
@@ -39,7 +39,7 @@ def of_utility(measure: OCE, low: float, high: float, width: float, scale: float
         middle, slopes = (at[:-1] + at[1:]) / 2, np.diff(heights) / np.diff(at)
         between = -measure.utilities(-middle)
         apart = np.maximum(heights[:-1] + heights[1:] - 2 * between, 0)
-        coarse = apart > width + profiles.leeway.py_func(width, heights[:-1], scale) + 1e-14 * np.abs(between)
+        coarse = apart > width + thinning.leeway.py_func(width, heights[:-1], scale) + 1e-14 * np.abs(between)
         coarse = np.flatnonzero(coarse & (at[:-1] < middle) & (middle < at[1:]))
         if not len(coarse):
             return {side: np.stack([at[:-1], heights[:-1] - apart * (side < 0), slopes]) for side in (1.0, -1.0)}

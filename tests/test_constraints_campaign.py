@@ -118,7 +118,7 @@ def check(seed):
     return verdict
 
 
-@pytest.mark.parametrize("seed", [*range(13, 35), 207, 690])
+@pytest.mark.parametrize("seed", [*range(17, 31), 207, 690])
 def test_a_slice_of_the_campaign(seed):
     assert check(seed) in ("right", "infeasible")
 

@@ -48,10 +48,11 @@ class Arrays:
         return cls(rows, rewards, state, action, mdp.discount, int(process.start[0]))
 
 
-def pit_grid(side, discount=0.99, seed=0):
+def pit_grid(side, discount=0.99, seed=0, mirrored=False):
     """0.85 as intended, -1 a step, 2% terminal pits at -100, and the goal in the corner across from the start."""
     cells = np.where(np.random.default_rng(seed).random((side, side)) < 0.02, "P", ".")
     cells[0, 0], cells[-1, -1] = "S", "G"
+    cells = cells[::-1] if mirrored else cells  # news then travels neither with the states' order nor against it
     legend = {
         ".": -1,
         "S": rm.worlds.Cell(-1, start=True),

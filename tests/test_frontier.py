@@ -48,3 +48,13 @@ def test_a_tail_is_shaded_in_the_plot_of_a_distribution():
     mdp = rm.worlds.cliff()
     ax = rm.distribution(mdp, rm.solve(mdp, rm.Mean()).policy).plot(tail=0.1)
     assert [sum(bar.get_height() for bar in bars) for bars in ax.containers] == pytest.approx([0.1, 0.9])
+
+
+def test_compare_does_not_hide_work_that_is_too_large(monkeypatch):
+    def refuse(*_, **__):
+        raise rm.TooLarge("Too large.")
+
+    monkeypatch.setattr("riskmdp.planning.frontiers.evaluate", refuse)
+    with pytest.warns(UserWarning, match="left out. Too large"):
+        table = rm.compare(rm.worlds.line(), [rm.Mean(), rm.CVaR(0.5)])
+    assert table.isna().to_numpy().tolist() == [[False, True], [True, False]]

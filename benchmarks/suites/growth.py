@@ -66,6 +66,7 @@ def run(bench):
 def shapes():
     for name, mdp, tail in (
         ("A chain of 2,000 states, discount 0.99", problems.chain(2000, discount=0.99), 0.1),
+        ("A 15 x 15 grid, discount 0.9999", problems.pit_grid(15, 0.9999), 0.1),
         ("100 states, 100 outcomes a row", problems.scattered(100, 4, 100, discount=0.9), 0.1),
         ("30 states, 300 actions", problems.scattered(30, 300, 4, discount=0.9), 0.1),
         ("30 states, discount 0.999", problems.scattered(30, 3, 4, discount=0.999), 0.1),

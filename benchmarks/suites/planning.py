@@ -14,10 +14,12 @@ import problems
 from harness import Row, timed
 
 import riskmdp as rm
+from riskmdp.planning import layouts
 
 
 def run(bench):
     yield from beside_the_peers("Grid 100 x 100", problems.pit_grid(100), nested=True)
+    yield from beside_the_peers("Grid 100 x 100, mirrored", problems.pit_grid(100, seed=1, mirrored=True), nested=True)
     yield from beside_the_peers("Grid 500 x 500", problems.pit_grid(500), nested=True)
     yield from beside_the_peers("Garnet", problems.garnet(), nested=False)
     if bench.models:
@@ -26,8 +28,14 @@ def run(bench):
     yield from whole_process()
 
 
+def afresh(mdp):
+    """Without the order of sweeps that an earlier solve found."""
+    layouts._known.clear()
+    return mdp
+
+
 def beside_the_peers(name, mdp, nested):
-    ours, mean = timed(lambda: rm.solve(mdp, rm.Mean(), tolerance=peers.GAP))
+    ours, mean = timed(lambda: rm.solve(afresh(mdp), rm.Mean(), tolerance=peers.GAP))
     arrays, theirs = problems.Arrays.of(mdp), {}
     for peer in (peers.quantecon, peers.stormpy, peers.mdpsolver):
         theirs[peer.__name__], value = timed(peer(arrays), once=len(mdp.states) > 50_000 and peer != peers.quantecon)
@@ -36,7 +44,7 @@ def beside_the_peers(name, mdp, nested):
     note = f"ours {ours:.3g} s; " + ", ".join(f"{peer} {seconds:.3g} s" for peer, seconds in theirs.items())
     yield Row(f"{name}, Mean: speed over the fastest peer", fastest / ours, "x", at_least=2, note=note)
     if nested:
-        ours, found = timed(lambda: rm.solve(mdp, rm.Nested(rm.CVaR(0.3)), tolerance=peers.GAP))
+        ours, found = timed(lambda: rm.solve(afresh(mdp), rm.Nested(rm.CVaR(0.3)), tolerance=peers.GAP))
         check_nested(mdp, found)
         work = f"{name}, Nested(CVaR(0.3)): speed over the fastest peer's Mean"
         yield Row(work, fastest / ours, "x", at_least=1, note=f"ours {ours:.3g} s")
@@ -57,7 +65,8 @@ def check_nested(mdp, found, gap=peers.GAP):
 
 def cliffwalk(bench):
     mdp, tails = bench.cliffwalk, [0, *np.geomspace(0.01, 1, 20)]
-    seconds, found = timed(lambda: [rm.solve(mdp, rm.Nested(rm.CVaR(tail)), tolerance=1e-3) for tail in tails])
+    nested = [rm.Nested(rm.CVaR(tail)) for tail in tails]
+    seconds, found = timed(lambda: list(map(partial(rm.solve, afresh(mdp), tolerance=1e-3), nested)))
     for result in found:
         check_nested(mdp, result, 1e-3)
     yield bench.in_yardsticks("21 nested tails on cliffwalk-3294, to 1e-3", seconds, 10)

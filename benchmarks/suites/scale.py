@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import problems
@@ -28,6 +29,7 @@ def run(bench):
     yield Row("riskmdp --help", timed(lambda: subprocess.run(help_command, capture_output=True))[0], "s", at_most=0.3)
     yield from large("rm.Nested(rm.CVaR(0.3))", 1000, 0.99, 30, 1.5)
     yield from large("rm.CVaR(0.05)", 300, 0.95, 60, 2)
+    yield from undiscounted()
 
 
 def large(objective, side, discount, most_seconds, most_memory):
@@ -38,6 +40,13 @@ def large(objective, side, discount, most_seconds, most_memory):
         f"{objective.replace('rm.', '')} on a {side} x {side} grid, discount {discount}", seconds, "s", most_seconds
     )
     yield Row("Its peak memory, with the model's", memory, "GB", most_memory)
+
+
+def undiscounted():
+    rm.solve(problems.pit_grid(60, 1), rm.Mean())
+    chain, grid = problems.chain(10**6, discount=1), problems.pit_grid(1000, 1)
+    for name, mdp in (("a chain of a million states", chain), ("a 1000 x 1000 grid", grid)):
+        yield Row(f"Mean with no discount on {name}", timed(partial(rm.solve, mdp, rm.Mean()), once=True)[0], "s")
 
 
 def acting():

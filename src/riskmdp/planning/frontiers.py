@@ -1,5 +1,6 @@
 """Many objectives at once."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -86,6 +87,7 @@ def compare(mdp: MDP, objectives: Iterable[Objective], *, tolerance: float | Non
     """What the best policy for each objective (a row) is guaranteed under each objective (a column).
 
     A cell is infinite if that value is, and NaN if it is undefined or is not supported for that policy.
+    One that is too large to work out is NaN too, with a warning.
     """
     results = solve_all(mdp, objectives := _listed(objectives), tolerance)
 
@@ -94,8 +96,9 @@ def compare(mdp: MDP, objectives: Iterable[Objective], *, tolerance: float | Non
             with progress.quiet():
                 own = objective == result.objective
                 return result.value if own else evaluate(mdp, result.policy, objective, tolerance=tolerance).value
-        except TooLarge:
-            raise
+        except TooLarge as refusal:
+            warnings.warn(f"{objective!r} of the policy for {result.objective!r} is left out. {refusal}", stacklevel=3)
+            return float("nan")
         except InputError as refusal:
             return getattr(refusal, "value", float("nan"))
 

@@ -64,6 +64,15 @@ def toy(seed, horizon, discounts=(1, 0.9, 0.5, 0), ending=0.15, scale=1.0):
     return Toy(rows, dict(zip(starts, chances(len(starts)), strict=True)), rng.choice(discounts), horizon)
 
 
+def soon_over(seed, discount, going_on):
+    """A toy with no horizon, whose every step goes on with just this chance."""
+    model, shares = toy(seed, None, (discount,), ending=0), ((going_on, False), (1 - going_on, True))
+    for actions in model.rows[0].values():
+        for action, row in actions.items():
+            actions[action] = [(s, p * share, r, ends) for s, p, r, _ in row for share, ends in shares]
+    return model
+
+
 def cvar(atoms, tail):
     """Of (value, probability) pairs, by filling the tail from the worst."""
     if tail == 0:

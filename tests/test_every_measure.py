@@ -119,10 +119,7 @@ def test_huge_rewards_do_not_overflow(aversion, horizon):
 )
 def test_short_episodes_with_a_discount_near_1(seed, measure):
     """They are cut short long before the discount has faded. A horizon of 60 changes nothing that shows."""
-    model = brute.toy(seed, None, (0.9999,), ending=0)
-    for actions in model.rows[0].values():
-        for action, row in actions.items():
-            actions[action] = [(s, p * share, r, ends) for s, p, r, _ in row for share, ends in ((0.1, 0), (0.9, 1))]
+    model = brute.soon_over(seed, 0.9999, 0.1)
     best = rm.solve(model.mdp(), measure)
     model.horizon = 60
     low, high = rm.solve(model.mdp(), measure).bounds

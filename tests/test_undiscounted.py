@@ -129,10 +129,7 @@ def test_without_cycles_against_every_policy(seed, measure, tolerance):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("objective", [*OBJECTIVES, rm.Nested(rm.VaR(0.7)), rm.Nested(rm.Entropic(-0.05))])
 def test_episodes_that_end_soon_match_a_long_horizon(seed, objective):
-    toy = brute.toy(seed, None, (1,), ending=0)
-    for actions in toy.rows[0].values():
-        for action, row in actions.items():
-            actions[action] = [(s, p * share, r, ends) for s, p, r, _ in row for share, ends in ((0.25, 0), (0.75, 1))]
+    toy = brute.soon_over(seed, 1, 0.25)
     best = rm.solve(toy.mdp(), objective)
     toy.horizon = 80
     low, high = rm.solve(toy.mdp(), objective).bounds

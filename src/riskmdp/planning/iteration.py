@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from riskmdp.measures.mean import Mean
-from riskmdp.planning import layouts, sweeps
+from riskmdp.planning import layouts, relaxation, sweeps
 from riskmdp.planning.accuracy import ROUNDING, Tolerance
 from riskmdp.planning.backups import Backups
 from riskmdp.runtime import progress, threads
@@ -36,7 +36,7 @@ class Iteration:
         self.small = self.process.outcomes_per_step < _SMALL
         self.choice = np.where(self.acts[:-1], self.process.graph.first_row[:-1], -1)
         room = layout.begin[-1]
-        self.chain = sweeps.Chain(
+        self.chain = relaxation.Chain(
             layout.begin, np.zeros(size, np.uint64), np.empty(room, np.uint32), np.empty(room), np.empty(size)
         )
         self.patience = _Patience(self.process.duration)
@@ -126,7 +126,7 @@ class Iteration:
         while span > enough:
             source, values = values, source
             changes = threads.split(
-                lambda part: sweeps.follow(self.chain, self.nodes[part], source, values),  # noqa: B023
+                lambda part: relaxation.follow(self.chain, self.nodes[part], source, values),  # noqa: B023
                 len(self.nodes),
                 len(self.chain.weight),
             )
@@ -150,11 +150,12 @@ class Iteration:
             if moved <= aim / 2 or self.patience.exhausted(moved):
                 break
             if self.patience.sweeps:
-                sweeps.strides(self.chain, rank, self.patience.daring, stride)
+                nodes = news.heard[:heard]
+                relaxation.strides(self.chain, nodes, rank, self.patience.daring, stride)
                 most = max(1, min(self.patience.sweeps, 4 << rounds, _WORK_PER_CALL // len(self.chain.weight)))
                 # The chain is worth following further once the choices have all but settled.
                 enough, before = max(moved * (0.02 if switched < heard / 500 else 0.2), aim / 8), values.copy()
-                first, last = sweeps.relax(self.chain, news.heard[:heard], stride, values, most, enough, change)
+                first, last = relaxation.relax(self.chain, nodes, stride, values, most, enough, change)
                 if self.patience.daring and not last <= 2 * first:
                     self.patience.overshot()
                     values = before

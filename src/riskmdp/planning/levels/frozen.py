@@ -6,7 +6,7 @@ import numpy as np
 
 from riskmdp.model.process import Graph
 from riskmdp.planning.levels.merge import Grid, Work, row_curve, slope
-from riskmdp.planning.sweeps import Chain
+from riskmdp.planning.relaxation import Chain
 from riskmdp.runtime.jit import inlined, kernel
 
 

@@ -11,8 +11,7 @@ from riskmdp.measures.cvar import CVaR
 from riskmdp.measures.mean import Mean
 from riskmdp.model import ragged
 from riskmdp.model.process import Process
-from riskmdp.planning import nested
-from riskmdp.planning import sweeps as chains
+from riskmdp.planning import nested, relaxation
 from riskmdp.planning.accuracy import Tolerance
 from riskmdp.planning.levels import frozen, sweeps
 from riskmdp.planning.levels.merge import Grid, Work
@@ -112,15 +111,15 @@ class Iteration:
                 self._copies[:, 0, states] = self.by_step[0, states] = own[0, states]
         return moved
 
-    def _empty_chain(self) -> chains.Chain:
+    def _empty_chain(self) -> relaxation.Chain:
         graph, room = self.process.graph, np.zeros(self.process.size, np.int64)
         room[self.states] = 1 + np.maximum.reduceat(np.diff(graph.first_outcome), graph.first_row[self.states])
         memory.require((12 * room.sum() + 64 * len(room)) * self.width, "Solving for risk levels", "Use fewer levels.")
         begin = ragged.offsets(np.repeat(room, self.width)).astype(np.uint64)
         links = np.empty(begin[-1], np.uint32), np.empty(begin[-1])
-        return chains.Chain(begin, begin[:-1].copy(), *links, np.zeros(len(begin) - 1))
+        return relaxation.Chain(begin, begin[:-1].copy(), *links, np.zeros(len(begin) - 1))
 
-    def _follow(self, chain: chains.Chain, most: int, enough: float) -> float:
+    def _follow(self, chain: relaxation.Chain, most: int, enough: float) -> float:
         """Cheap steps with the choices and distortions frozen. Returns how far the first one moved."""
         values = self.by_step[0]
 
@@ -132,8 +131,8 @@ class Iteration:
         columns = np.arange(self.width - 1, 0 if self.fixed < 0 else -1, -1)
         order = (self.states[:, None] * self.width + columns).ravel().astype(np.uint32)
         stride, change = np.empty(len(chain.end)), np.zeros(len(chain.end))
-        chains.strides(chain, np.zeros(values.size, np.int64), 0.0, stride)
+        relaxation.strides(chain, order, np.zeros(values.size, np.int64), 0.0, stride)
         most = max(min(most, _LINKS_PER_CALL // len(chain.weight)), 1)
-        first = chains.relax(chain, order, stride, values.ravel(), most, enough, change)[0]
+        first = relaxation.relax(chain, order, stride, values.ravel(), most, enough, change)[0]
         frozen.make_convex(self.states, self.grid, values, np.empty(self.width))
         return first

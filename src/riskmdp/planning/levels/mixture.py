@@ -8,7 +8,7 @@ import numpy as np
 from riskmdp.errors import NotConverged
 from riskmdp.model import ragged
 from riskmdp.model.process import Graph
-from riskmdp.planning import sweeps as chains
+from riskmdp.planning import relaxation
 from riskmdp.planning.levels import nodes
 from riskmdp.planning.levels.space import Space, finished
 
@@ -109,12 +109,12 @@ def visits(onward: Any, opening: np.ndarray, duration: float, error: float) -> t
     """The discounted visits to each node, `opening @ inverse(1 - onward)`, and a bound on their summed errors."""
     inward, size = onward.T.tocsr(), len(opening)
     first = inward.indptr.astype(np.uint64)
-    chain = chains.Chain(first, first[1:].copy(), inward.indices.astype(np.uint32), inward.data, opening)
+    chain = relaxation.Chain(first, first[1:].copy(), inward.indices.astype(np.uint32), inward.data, opening)
     found, stride, order = opening.copy(), 1 / (1 - inward.diagonal()), np.arange(size, dtype=np.uint32)
     batch = 1 + 10**8 // (inward.nnz + size)
     for _ in range(0, int(100 * duration), batch):
         most, enough = min(batch, int(100 * duration)), max(error / duration / size, 1e-15 * found.max())
-        if chains.relax(chain, order, stride, found, most, enough, np.zeros(size))[1] <= enough:
+        if relaxation.relax(chain, order, stride, found, most, enough, np.zeros(size))[1] <= enough:
             break
     found = np.maximum(found, 0)
     return found, duration * np.abs(opening + inward @ found - found).sum()

@@ -293,3 +293,9 @@ def test_dates_and_bins_are_known_again(tmp_path, states):
     table = {"state": states, "action": ["a", "b"], "next_state": states, "probability": 1, "reward": 1}
     rm.solve(rm.MDP.from_table(table, discount=0.5), rm.Mean()).save(tmp_path / "saved")
     assert rm.load(tmp_path / "saved").policy[states[1]] == "b"
+
+
+def test_a_constrained_result_from_before_totals_had_windows_still_acts():
+    saved, mdp = rm.load(VERSION_1.with_stem("version-1-constrained")), rm.worlds.slides()
+    assert rm.evaluate(mdp, saved.policy, rm.Mean()).value == pytest.approx(2.1189, abs=1e-3)
+    assert rm.evaluate(mdp, saved.policy, rm.CVaR(0.2), of="utility").value == pytest.approx(1.8, abs=1e-3)

@@ -12,14 +12,16 @@ from harness import Row, timed
 
 import riskmdp as rm
 
-# A process of its own, so that its peak memory is that of building and solving this one model.
+# A process of its own, so that its peak memory is that of building and solving this one model. It is read from
+# Linux's own record, as getrusage would count the parent's peak too.
 SOLVE = """
-import json, resource, time, problems, riskmdp as rm
+import json, time, problems, riskmdp as rm
 rm.solve(problems.pit_grid(40, {discount}), {objective})
 mdp, began = problems.pit_grid({side}, {discount}), time.perf_counter()
 low, high = rm.solve(mdp, {objective}).bounds
 assert -100 - 1 / (1 - {discount}) <= low <= high <= -0.99 / (1 - {discount})
-print(json.dumps([time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9]))
+seconds, peak = time.perf_counter() - began, open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+print(json.dumps([seconds, int(peak) * 1024 / 1e9]))
 """
 
 

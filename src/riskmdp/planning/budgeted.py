@@ -33,7 +33,7 @@ class Budgeted:
     def __init__(
         self, chain: Chain, tolerance: Tolerance, openings: Sequence[float] = (), mean_only: bool = False
     ) -> None:
-        self.run = Following(chain, tolerance.allowed(0, 0) / (10 if mean_only else 300), openings, mean_only)
+        self.run = Following(chain, tolerance.allowed(0, 0) / (4 if mean_only else 300), openings, mean_only)
         self.tolerance = tolerance
 
     def means(self) -> np.ndarray:

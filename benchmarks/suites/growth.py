@@ -74,9 +74,11 @@ def shapes():
         ("200 states, tail 0.001", problems.scattered(200, 4, 5, discount=0.9), 0.001),
     ):
         kinds = {"Nested": rm.Nested(rm.CVaR(tail)), "EVaR": rm.EVaR(tail), "CVaR": rm.CVaR(tail)}
+        if mdp.discount != 0.999:  # there it takes minutes
+            kinds["VaR"] = rm.VaR(tail)
         found = {kind: timed(partial(rm.solve, mdp, objective), once=True) for kind, objective in kinds.items()}
         assert found["EVaR"][1].value <= found["CVaR"][1].bounds[1]
-        note = f"Nested {found['Nested'][0]:.2g} s; EVaR {found['EVaR'][0]:.2g} s"
+        note = "; ".join(f"{kind} {seconds:.2g} s" for kind, (seconds, _) in found.items() if kind != "CVaR")
         yield Row(f"{name}: CVaR", found["CVaR"][0], "s", note=note)
 
 

@@ -5,7 +5,7 @@ import itertools
 import math
 import random
 from collections import defaultdict
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from decimal import MAX_EMAX, MIN_EMIN, Decimal, localcontext
 from functools import cache
 
@@ -242,6 +242,15 @@ def played(model, policy, steps=None, measure=None):
 
     agents = {state: policy.agent(seed=0) for state in model.start}
     return combined([(p, 0, 1, onward(agents[s], agents[s].start(s), 0, s)) for s, p in model.start.items()])
+
+
+def solved_as_with_a_horizon(model, objective, horizon):
+    """The result with no horizon, having checked that its bounds meet those under this one."""
+    best = rm.solve(model.mdp(), objective)
+    low, high = rm.solve(replace(model, horizon=horizon).mdp(), objective).bounds
+    assert low - 1e-8 <= best.bounds[1], (low, best)
+    assert best.value <= high + 1e-8, (best, high)
+    return best
 
 
 def holds(result, truth, slack=1e-11):

@@ -119,12 +119,7 @@ def test_huge_rewards_do_not_overflow(aversion, horizon):
 )
 def test_short_episodes_with_a_discount_near_1(seed, measure):
     """They are cut short long before the discount has faded. A horizon of 60 changes nothing that shows."""
-    model = brute.soon_over(seed, 0.9999, 0.1)
-    best = rm.solve(model.mdp(), measure)
-    model.horizon = 60
-    low, high = rm.solve(model.mdp(), measure).bounds
-    assert low - 1e-8 <= best.bounds[1]
-    assert best.value <= high + 1e-8
+    brute.solved_as_with_a_horizon(brute.soon_over(seed, 0.9999, 0.1), measure, 60)
 
 
 def test_an_error_in_a_formula_of_ones_own_comes_through():

@@ -63,7 +63,7 @@ def patience() -> Iterator[None]:
         with progress.listening(bar), event.install_listener("numba:compile", _CompilingNote()):
             yield
     except Exception:
-        if interrupted.is_set():  # Numba turns Ctrl-C into another error if it lands as a kernel is entered
+        if interrupted.is_set():  # a library may have turned Ctrl-C into another error
             raise KeyboardInterrupt from None
         raise
     finally:

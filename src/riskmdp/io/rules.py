@@ -53,7 +53,7 @@ def export(policy: Policy, path: str | PathLike[str]) -> None:
 
 
 def read_rules(path: str | PathLike[str]) -> Rules | list[Rules]:
-    """`{state: action or {action: probability}}`, or a list of those by step if the file has a `step` column."""
+    """`{state: {action: probability}}`, or a list of those by step if the file has a `step` column."""
     frame = read_table(path, lambda header: roles(header, None), [("state",), ("action",)])
     header = list(frame.columns)
     frame.columns = names = roles(header, None)
@@ -81,8 +81,6 @@ def read_rules(path: str | PathLike[str]) -> Rules | list[Rules]:
     for when, state, action, weight in zip(step.tolist(), states, actions, chance.tolist(), strict=True):
         choices = by_step[when].setdefault(state, {})
         choices[action] = choices.get(action, 0) + weight
-    # A certain action needs no check of its chances, which is most of the time that a large policy takes.
-    by_step = [{state: next(iter(x)) if [*x.values()] == [1] else x for state, x in rules.items()} for rules in by_step]
     return by_step if "step" in names else by_step[0]
 
 

@@ -24,6 +24,8 @@ class Halves(NamedTuple):
 
 def halves(process: Process) -> Halves | None:
     """None if too few rows are alike. A row's outcomes must be in order, as they are once pooled."""
+    if process.layers > 1:
+        return None
     graph = process.graph
     rows, sizes = np.arange(len(graph.mean_reward)), np.diff(graph.first_outcome)
     row, sure = ragged.owners(graph.first_outcome), graph.reward[graph.first_outcome[:-1]]
@@ -37,7 +39,7 @@ def halves(process: Process) -> Halves | None:
     differs = (graph.successor != graph.successor[twin]) | (graph.probability != graph.probability[twin])
     differs |= np.abs(rest - rest[twin]) > noise
     leaders, afterstate = np.unique(np.where(np.bincount(row, differs) > 0, rows, first[kind]), return_inverse=True)
-    if process.layers > 1 or len(rows) + sizes[leaders].sum() > _WORTHWHILE * len(row):
+    if len(rows) + sizes[leaders].sum() > _WORTHWHILE * len(row):
         return None
     _, kept = ragged.members(graph.first_outcome, leaders)
     outcomes = graph.successor[kept], graph.probability[kept], rest[kept]

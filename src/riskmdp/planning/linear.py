@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
+from riskmdp.model import ragged
 from riskmdp.runtime import interruptible
 
 # Factors of a large chain that mixes fast fill up, and it is just there that iteration is quick.
@@ -41,4 +42,4 @@ class Solver:
 
 
 def _bandwidth(matrix: Any) -> int:
-    return np.abs(matrix.indices - np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))).max(initial=0)
+    return np.abs(matrix.indices - ragged.owners(matrix.indptr)).max(initial=0)

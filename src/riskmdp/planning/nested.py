@@ -58,8 +58,8 @@ def solve_with_best_mean(process: Process, measure: Measure, tolerance: Toleranc
     if not (tied & (layout.marks != np.repeat(layout.marks[found.choice], layout.rows))).any():
         return found
     choice = iteration.best_mean_among(tied, found.low_by_state)
-    given_up = loss[choice[choice >= 0]].max(initial=0) * process.duration
-    low_by_state = found.low_by_state - given_up * np.append(choice >= 0, False)
+    given_up = loss[choice[layout.nodes]].max(initial=0) * process.duration
+    low_by_state = found.low_by_state - given_up * layout.acts
     return replace(found, low=backups.at_start(low_by_state), low_by_state=low_by_state, choice=choice)
 
 

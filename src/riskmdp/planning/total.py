@@ -55,7 +55,7 @@ class _Total:
     def __init__(self, backups: Backups, tolerance: Tolerance, acts: np.ndarray) -> None:
         self.backups, self.process, self.tolerance = backups, backups.process, tolerance
         graph = self.process.graph
-        self.nodes = np.flatnonzero(acts)
+        self.acts, self.nodes = np.append(acts, False), np.flatnonzero(acts)
         self.values, self.noise = np.zeros(self.process.size + 1), np.zeros(self.process.size + 1)
         self.choice = np.where(np.diff(graph.first_row) > 0, graph.first_row[:-1], -1)
         self.infinite_loops: list[int] = []
@@ -72,7 +72,7 @@ class _Total:
             if len(self.process.graph.mean_reward) > len(self.nodes):  # there are choices to make
                 rough = Tolerance(None, 1e-6, self.process.typical_reward)
                 values, _, choice = Iteration(self._leaking(_LEAKS[0]), rough).run()
-            if found := self.run_from(values * np.isin(np.arange(len(values)), self.nodes), choice):
+            if found := self.run_from(values * self.acts, choice):
                 return found
             self.values, self.choice, self.restless = values, choice, None
         for stage, leak in enumerate(_LEAKS):

@@ -70,9 +70,8 @@ def _choices(mdp: MDP, state: Any, choice: Any) -> tuple[list[int], list[Any]]:
     role = f"action for state {state!r} in the policy:"
     pairs = list(choice.items()) if isinstance(choice, Mapping | pd.Series) else [(choice, 1.0)]
     # An action that is never taken need not exist.
-    return [-1 if isinstance(p, Real) and p == 0 else mdp.action_labels.code(action, role) for action, p in pairs], [
-        p for _, p in pairs
-    ]
+    codes = [-1 if isinstance(p, Real) and p == 0 else mdp.action_labels.code(action, role) for action, p in pairs]
+    return codes, [p for _, p in pairs]
 
 
 def _scaled(mdp: MDP, weights: Sequence[list[Any]], first: np.ndarray) -> np.ndarray:

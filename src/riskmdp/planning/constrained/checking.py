@@ -114,8 +114,8 @@ def _followed(binding: Binding, negligible: float, width: float) -> Pass | None:
     return Pass(groups.take(np.argsort(groups.mean)), rest * (most - least) / 2 + rounding)
 
 
-def _passes(binding: Binding, negligible: float) -> Iterator[Pass]:
-    width = math.inf
+def _passes(binding: Binding, wanted: Tolerance) -> Iterator[Pass]:
+    width, negligible = math.inf, wanted.allowed(0, 0) / 4 or 1e-300
     for _ in range(_MOST_PASSES):
         if (found := _followed(binding, negligible, width)) is None:
             return
@@ -135,7 +135,7 @@ def cvar(binding: Binding, tail: float, wanted: Tolerance) -> tuple[float, float
     from scipy.optimize import minimize_scalar
 
     low, high = -math.inf, math.inf
-    for groups, blur in _passes(binding, wanted.allowed(0, 0) / 4 or 1e-300):
+    for groups, blur in _passes(binding, wanted):
         worth = Curve.of(groups.mean, groups.chance).cvar_by_knot(tail)
         edge, spread = float(groups.mean[np.argmax(worth)]), math.sqrt(groups.chance @ groups.variance) + blur
 
@@ -151,7 +151,7 @@ def cvar(binding: Binding, tail: float, wanted: Tolerance) -> tuple[float, float
 
 def var(binding: Binding, tail: float, wanted: Tolerance) -> tuple[float, float] | None:
     """Bounds on the VaR of the return, for a tail above 0. None if they do not meet, as where the tail is an atom's."""
-    for groups, blur in _passes(binding, wanted.allowed(0, 0) / 4 or 1e-300):
+    for groups, blur in _passes(binding, wanted):
         low = groups.least_quantile(tail * (1 + TIE)) - blur
         high = blur - groups._replace(mean=-groups.mean, depth=groups.depth + math.inf).least_quantile(
             (1 - tail) * (1 - 1e-9)
@@ -163,7 +163,7 @@ def var(binding: Binding, tail: float, wanted: Tolerance) -> tuple[float, float]
 
 def atoms(binding: Binding, wanted: Tolerance) -> tuple[np.ndarray, np.ndarray, float]:
     """Outcomes and chances, and how far any expected shortfall may be from theirs."""
-    for groups, blur in _passes(binding, wanted.allowed(0, 0) / 4 or 1e-300):
+    for groups, blur in _passes(binding, wanted):
         chances, outcomes = ragged.pooled(groups.chance, groups.mean)
         quantiles = outcomes[np.minimum(np.cumsum(chances).searchsorted(np.linspace(0, 1, 200)), len(outcomes) - 1)]
         probes = np.union1d(quantiles, np.linspace(outcomes[0], outcomes[-1], 200))

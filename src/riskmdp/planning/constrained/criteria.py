@@ -67,6 +67,11 @@ class Criterion:
         return isinstance(self.measure, CVaR | MeanCVaR | OCE) and not self.linear
 
     @property
+    def grain(self) -> float:
+        """The size against which an error is judged: a typical gain, or the limit if that is smaller and not 0."""
+        return min(self.typical, abs(self.limit) or math.inf)
+
+    @property
     def kinked(self) -> bool:
         """Whether the payoff is a straight line on either side of its threshold."""
         return isinstance(self.measure, CVaR | MeanCVaR)

@@ -90,7 +90,7 @@ class Planner:
                 if 4 * most_work < needed < math.inf:
                     affordable = min(affordable, max(_WORK_IN_VAIN, 4 * self.model.work))
             elif len(fineness.cells) == 1 and model.slides and max(fineness.cells) < _CHECKABLE_CELLS:
-                options = [fineness._replace(cells=(_CHECKABLE_CELLS,) * len(fineness.cells))]
+                options = [fineness._replace(cells=(_CHECKABLE_CELLS,))]
                 affordable = 4 * _SPARE_WORK
             else:
                 break

@@ -84,7 +84,7 @@ class Unrolling:
         """After so many steps, every episode is over or what is left is this share of a typical gain or limit."""
         if self.process.horizon is not None or self.process.discount == 1:
             return self.length or 1
-        sizes = [negligible * min(each.typical, abs(each.limit) or np.inf) for each in self.criteria]
+        sizes = [negligible * each.grain for each in self.criteria]
         steps = max(
             self.process.paying(each.gains).steps_until(size) for each, size in zip(self.criteria, sizes, strict=True)
         )

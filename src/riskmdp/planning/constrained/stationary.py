@@ -21,7 +21,7 @@ _DIGITS = 1e-10
 class Stationary(Model):
     def __init__(self, process: Process, criteria: Sequence[Criterion]) -> None:
         self.process, self.gains = process, np.stack([each.gains for each in criteria])
-        self.sizes = np.array([min(each.typical, abs(each.limit) or np.inf) for each in criteria])
+        self.sizes = np.array([each.grain for each in criteria])
         self.work = 300.0 * process.outcomes_per_step
         self.first_row, self.counts = process.graph.first_row[:-1], np.diff(process.graph.first_row)
         self._last: tuple[Question, np.ndarray, float] | None = None
